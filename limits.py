@@ -10,3 +10,5 @@ HEADER_COUNT = 1000
 # Deeper JSON is handled as opaque bytes.
 JSON_DEPTH = 200
 CONNECT_SECONDS = 30
+# Of processor time, for one flag's expressions on one body, and as much again for each MiB.
+PATTERN_SECONDS = 1.0

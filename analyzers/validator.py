@@ -102,7 +102,7 @@ def _best(errors: Iterator[Any]) -> Any:
 
 
 def _is_not_redaction(error: Any) -> bool:
-    return error.validator == "type" or "[REDACTED]" not in (as_text(error.instance) or "")
+    return error.validator == "type" or "[REDACTED" not in (as_text(error.instance) or "")
 
 
 def _describe(error: Any) -> str:

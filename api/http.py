@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..analyzers.check import check_cassette
 from ..errors import RetapeError
 from ..harness.environment import placeholder_keys, pointing_at
-from ..harness.judging import judge_so_far
+from ..harness.judging import findings_so_far, judge_so_far
 from ..harness.modes import setup_for
 from ..proxy.control import Order
 from ..proxy.orders import Body, parsed
 from ..proxy.server import Server
 from ..proxy.session import Observer, Outcome, Session
 from ..report.findings import finding_json
+from ..report.live import withheld_text
 from ..report.show_json import render_json
 from ..report.verdict import verdict_json
 from ..report.view import view_cassette
@@ -24,6 +24,7 @@ OPEN_SCOPES = 1000
 
 class Selection(Body):
     cassette: str
+    test: str | None = None
     mode: str | None = None
     faults: list[str] = []  # noqa: RUF012 (pydantic copies it)
     seed: int | None = None
@@ -56,7 +57,7 @@ class CassetteApi:
             ("PUT", "cassette"): self._select,
             ("DELETE", "cassette"): self._release,
             ("GET", "exchanges"): _exchanges,
-            ("GET", "findings"): _findings,
+            ("GET", "findings"): self._findings,
             ("GET", "verdict"): self._verdict,
             ("POST", "verdict"): self._verdict,
         }
@@ -97,11 +98,16 @@ class CassetteApi:
 
     async def _release(self, order: Order) -> Any:
         succeeded = parsed(Ending, order.body).succeeded is not False
-        _ = order.session
+        setup = order.session.setup
         outcome = await self._close(order.scope, succeeded=succeeded)
         problems = [outcome.error] if outcome.error else outcome.problems
+        if succeeded and outcome.withheld and not problems:
+            self._observer.warn(withheld_text(setup, outcome))
         saved = outcome.saved and str(outcome.saved.relative_to(self._folder))
         return {"passed": not problems, "problems": problems, "saved": saved}
+
+    async def _findings(self, order: Order) -> Any:
+        return {"findings": list(map(finding_json, findings_so_far(order.session, self._settings)))}
 
     async def _verdict(self, order: Order) -> Any:
         succeeded = parsed(Ending, order.body).succeeded
@@ -127,7 +133,3 @@ class CassetteApi:
 
 async def _exchanges(order: Order) -> Any:
     return json.loads(render_json([view_cassette(order.session.cassette())]))
-
-
-async def _findings(order: Order) -> Any:
-    return {"findings": [finding_json(each) for each in check_cassette(order.session.cassette())]}

@@ -1,5 +1,6 @@
 """The pytest plugin. Every suite loads this file, so it imports no more of retape until it must."""
 
+import time
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from .recording import Recording
 
 _SUITE = pytest.StashKey["Suite"]()
+_BEGAN = pytest.StashKey[float]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -52,6 +54,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_BEGAN] = time.time()
     config.addinivalue_line(
         "markers",
         "retape(cassette=None, faults=(), **settings): replay this test's LLM traffic",
@@ -77,6 +80,15 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     # After skip marks and ahead of every fixture, since one of them may make the client.
     if uses_retape(item):
         _suite(item.config).begin(item)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any]:
+    stash = request.config.stash
+    if fixturedef.scope == "function" or _SUITE not in stash:
+        yield
+    else:
+        yield from stash[_SUITE].around_fixture(fixturedef, request, stash[_BEGAN])
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -1,6 +1,8 @@
 """What the pytest plugin does for the tests that use it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -8,11 +10,16 @@ from pluggy import Result
 
 from ..errors import RetapeError
 from ..harness.background import background
-from ..harness.environment import agent_settings, overlay, placeholder_keys
+from ..harness.environment import absent_keys, agent_settings, overlay
 from ..harness.settings import load_settings
 from ..proxy.routes import recording_routes, replay_routes
-from .pytest_paths import cassette_path
+from .pytest_fixtures import FixtureRecorder
+from .pytest_paths import cassette_path, fixture_place, named_cassette, owner_name
 from .recording import Recording, RunFailed, with_overrides
+
+_HOW = "--retape-mode={}"
+# With any of these, the collected tests may not be all that share a cassette.
+_SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
 
 
 class Suite:
@@ -26,6 +33,8 @@ class Suite:
             self._settings["mode"] = mode
         self._only_replays = mode == "replay"
         self._current: Recording | None = None
+        self._current_settings = self._settings
+        self._sharing: dict[Path, list[str]] | None = None
         self._passed = False
         self._reported = False
         self._release: Callable[[], None] | None = None
@@ -41,8 +50,7 @@ class Suite:
         else:
             routes = recording_routes(self._settings.get("upstream", ()), environ)
             # Tests that have their cassette need no key, but a client must be made with one.
-            absent = {k: v for k, v in placeholder_keys({}).items() if k not in environ}
-            settings = absent | agent_settings(routes, url, environ)
+            settings = absent_keys(environ) | agent_settings(routes, url, environ)
         self._release = overlay.apply(settings)
 
     def release_process(self) -> None:
@@ -60,14 +68,47 @@ class Suite:
         if self._current is None:
             options: dict[str, Any] = {}
             for marker in reversed(list(item.iter_markers("retape"))):
+                if len(marker.args) > 1:
+                    raise RetapeError("the marker takes one cassette. Give the rest as keywords.")
                 options |= marker.kwargs
             options.pop("cassette", None)
             if self._only_replays:
                 options.pop("mode", None)
-            settings = with_overrides(self._settings, options)
-            self._current = Recording(cassette_path(item), settings, how="--retape-mode={}")
+            settings = self._current_settings = with_overrides(self._settings, options)
+            if shared := named_cassette(item):
+                settings["test"] = owner_name(item, shared)
+                if settings.get("mode") == "overwrite":
+                    settings["everyone"] = self._all_that_share(shared, item.session)
+            self._current = Recording(cassette_path(item), settings, how=_HOW)
             self._passed, self._reported = True, False
         return self._current
+
+    def around_fixture(
+        self, definition: Any, request: pytest.FixtureRequest, began: float
+    ) -> Generator[None, Any]:
+        """Wraps the setting up of a fixture that outlives a test, and its tearing down."""
+        if not (self._current or self._release) or definition.func.__module__.startswith(
+            "_pytest."
+        ):
+            yield
+            return
+        path, owner = fixture_place(definition, request)
+        settings = self._current_settings if self._current else self._settings
+        recorder, teardown = FixtureRecorder(path, settings, began, _HOW), ExitStack()
+        # Finalizers run last to first, so these two enclose the fixture's own.
+        request.addfinalizer(teardown.close)
+        result = None
+        try:
+            with recorder.recording(owner, self._current) as phase:
+                result = yield
+                phase.error = result.exception
+        except (RetapeError, RunFailed) as error:
+            if result is None:
+                raise _failure(error) from None
+            result.force_exception(_failure(error))
+        request.addfinalizer(
+            lambda: teardown.enter_context(recorder.recording(f"{owner} teardown", self._current))
+        )
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """A failed subtest raises nothing, and shows only here."""
@@ -97,6 +138,22 @@ class Suite:
                 recording.raise_for_problems(result.exception)
             except (RetapeError, RunFailed) as error:
                 result.force_exception(_failure(error))
+
+    def _all_that_share(self, cassette: Path, session: pytest.Session) -> list[str]:
+        """Empty unless this run has collected every test in the cassette's folder and below."""
+        config, cassette = session.config, cassette.resolve()
+        whole = any(
+            cassette.is_relative_to((config.invocation_params.dir / argument).resolve())
+            for argument in config.args
+        )
+        if not whole or session.testsfailed or any(config.getoption(n, None) for n in _SELECTING):
+            return []
+        if self._sharing is None:
+            self._sharing = {}
+            for item in session.items:
+                if named := named_cassette(item):
+                    self._sharing.setdefault(named.resolve(), []).append(owner_name(item, named))
+        return self._sharing.get(cassette, [])
 
     def _new_strays(self) -> bool:
         seen, self._strays = self._strays, background().server.strays

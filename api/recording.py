@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ..errors import RetapeError
 from ..harness.background import background
-from ..harness.environment import agent_settings, overlay
+from ..harness.environment import absent_keys, agent_settings, overlay
 from ..harness.modes import setup_for
 from ..harness.settings import load_settings
 from ..proxy.session import Observer, Outcome
+from ..report.live import withheld_text
 from ..report.terminal import inert
 from ..wire.exchange import Exchange, Execution
 from ..wire.vendors import PROVIDER_KEY_VARIABLES
@@ -19,6 +20,7 @@ from ..wire.vendors import PROVIDER_KEY_VARIABLES
 if TYPE_CHECKING:
     from ..analyzers.findings import Finding
     from ..analyzers.verdict.judging import Judgement
+    from ..store.cassette import Cassette
     from ..wire.model import Turn
 
 T = TypeVar("T")
@@ -47,7 +49,9 @@ class Recording:
         *,
         set_environment: bool = True,
         how: str = 'mode="{}"',
+        inside: "Recording | None" = None,
     ) -> None:
+        """One that is `inside` another takes over its URL, and leaves the environment to it."""
         self.path = path
         self._settings = settings
         self._notes = _Notes()
@@ -55,11 +59,18 @@ class Recording:
         self._background = background()
         environ = overlay.beneath()
         setup = setup_for(path, settings, environ, how)
-        opening = self._background.open(setup, self._notes, at_root=set_environment)
+        set_environment &= inside is None
+        if set_environment:
+            opening = self._background.open_at_root(setup, self._notes)
+        else:
+            opening = self._background.open(setup, self._notes, inside and inside._scope)
         self._scope, self._session = self._background.run(opening)
         self.url = self._background.server.url(self._scope)
         # The variables that point a client, or a child process, here.
         self.env = agent_settings(self._session.routes, self.url, environ)
+        if setup.cassettes and setup.upstreams:
+            # It may have nothing to record, and its client must still be made with a key.
+            self.env = absent_keys(environ) | self.env
         if settings.get("mode") == "once":
             # A client that is made now may go on to record another test, with the user's keys.
             self.env |= {
@@ -98,22 +109,20 @@ class Recording:
         return list(self._session.journal.executions)
 
     @property
+    def replayed(self) -> "Sequence[Cassette]":
+        """The cassettes that it answers from."""
+        return self._session.setup.cassettes
+
+    @property
     def missed(self) -> bool:
         """Whether a request has matched no recording."""
         return bool(self._outcome_so_far().misses)
 
     def findings(self, ignore: Sequence[str] = ()) -> "list[Finding]":
         """What `retape check` finds in this run so far."""
-        from ..analyzers.catalogue import known_rule_ids
-        from ..analyzers.check import Options, check_cassette
+        from ..harness.judging import findings_so_far
 
-        limits = {
-            name: self._settings[name]
-            for name in ("max_calls", "max_silence")
-            if name in self._settings
-        }
-        ignored = known_rule_ids([*self._settings.get("ignore", ()), *ignore])
-        return check_cassette(self._on_server(self._session.cassette), Options(ignored, **limits))
+        return self._on_server(lambda: findings_so_far(self._session, self._settings, ignore))
 
     def assert_contract(
         self, fail_on: Literal["error", "warning"] | None = None, ignore: Sequence[str] = ()
@@ -149,11 +158,10 @@ class Recording:
             self._restore()
         outcome = self._background.run(self._background.close(self._scope, succeeded=succeeded))
         self._outcome = outcome
-        if succeeded and not outcome.problems and outcome.saved not in (None, self.path):
-            self._notes.warn(
-                f"no answer was a 2xx, so {self.path} is as it was. If that is meant, "
-                f"move {outcome.saved} over it."
-            )
+        if succeeded and not outcome.problems and outcome.withheld:
+            self._notes.warn(withheld_text(self._session.setup, outcome))
+        if outcome.turned_away and not outcome.origins:
+            self._notes.warn(outcome.turned_away[0])
         for note in self._notes.messages:
             if note not in (*outcome.problems, outcome.error):
                 warnings.warn(f"retape: {inert(note)}", stacklevel=3)
@@ -163,6 +171,8 @@ class Recording:
         __tracebackhide__ = True
         outcome = self._outcome_so_far()
         text = inert("\n".join([outcome.error] if outcome.error else outcome.problems))
+        if beside and not text:
+            text = inert("\n".join(outcome.turned_away))
         if text and beside:
             beside.add_note(f"retape: {text}")
         elif text:
@@ -184,15 +194,17 @@ def cassette(
     mode: Mode | None = None,
     faults: Sequence[str] | str = (),
     set_environment: bool = True,
+    test: str | None = None,
     **settings: Any,
 ) -> Recording:
     """Replays or records the requests that are sent inside a `with` block.
 
     `settings` are those of retape.toml, such as `upstream`, `strict`, `mask` and `seed`. Without
     `set_environment`, point the client at `url` or `env`: such blocks can run side by side.
+    Blocks that share a cassette each give a name as `test`, and the mode is for that one's part.
     """
     chosen = with_overrides(load_settings(), {"mode": mode, "faults": faults, **settings})
-    return Recording(Path(path), chosen, set_environment=set_environment)
+    return Recording(Path(path), chosen | {"test": test}, set_environment=set_environment)
 
 
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from .options import Cassettes, Output
+from .options import Cassettes, Output, secret_rules
 
 
 def _list_rules(wanted: bool) -> None:
@@ -16,6 +16,7 @@ def _list_rules(wanted: bool) -> None:
 
 
 def command(
+    context: typer.Context,
     cassettes: Cassettes,
     fail_on: Annotated[
         Literal["error", "warning"], typer.Option(help="Exit 1 at a finding this severe.")
@@ -55,7 +56,7 @@ def command(
     from ..store.files import open_cassettes
 
     options = Options(known_rule_ids(ignore or ()), max_calls, max_silence)
-    opened, page = open_cassettes(cassettes), None
+    opened, page = open_cassettes(cassettes, secret_rules(context)), None
     if form == "html":
         from ..report.html.pages import CheckPage
 

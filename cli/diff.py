@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from .options import Output
+from .options import Output, secret_rules
 
 
 def command(
+    context: typer.Context,
     old: Annotated[str, typer.Argument(metavar="OLD", help="The baseline cassette.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its rerun, or another recording.")],
     fail_on: Annotated[
@@ -33,8 +34,8 @@ def command(
 
     with Progress() as progress:
         comparison = compare(
-            open_cassette(old),
-            open_cassette(new),
+            open_cassette(old, secret_rules(context)),
+            open_cassette(new, secret_rules(context)),
             ignore=known_rule_ids(ignore or ()),
             fail_on=Severity(fail_on),
             on_progress=progress.update,

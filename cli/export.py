@@ -8,9 +8,11 @@ import typer
 
 from ..errors import RetapeError
 from ..report.terminal import count, inert
+from .options import secret_rules
 
 
 def command(
+    context: typer.Context,
     cassette: Annotated[
         str, typer.Argument(metavar="CASSETTE", help="A cassette, or a file in any import format.")
     ],
@@ -27,7 +29,7 @@ def command(
     from ..store.files import open_cassette
     from ..store.formats.text_writer import write_text
 
-    source = open_cassette(cassette)
+    source = open_cassette(cassette, secret_rules(context))
     text = write_text(source)
     if output and not overwrite and _holds_other_than(output, text.encode()):
         raise RetapeError(

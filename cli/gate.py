@@ -121,6 +121,7 @@ def command(
             repeat,
             keep_going,
             context_tokens,
+            options.secret_rules(context),
         )
         for name in planning.names_of(plan.candidates):
             _ = earlier and earlier.stages_for(name)

@@ -1,5 +1,6 @@
 """`retape import`: other tools' recordings as one cassette."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from ..errors import RetapeError
 from ..report.terminal import count, inert
+from . import options
 
 
 def command(
@@ -25,14 +27,22 @@ def command(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace CASSETTE if it exists.")
     ] = False,
+    redact: options.Redact = None,
+    keep: options.Keep = None,
 ) -> None:
     """Make one redacted cassette from other tools' recordings."""
     from ..replay.matching.keys import Matcher
     from ..store.files import open_cassettes
     from ..store.formats.joining import joined
+    from ..store.redact.redactor import Redactor
+    from ..store.tape import Tape
     from ..store.writer import save_cassette
 
-    sources = list(open_cassettes(files))
+    rules = options.secret_rules(context)
+    sources = list(open_cassettes(files, rules))
+    # A .tape file may come from weaker rules. Other formats are redacted as they open.
+    redactor = Redactor(os.environ, rules)
+    sources = [redactor.cassette(s) if isinstance(s.exchanges, Tape) else s for s in sources]
     cassette = joined(str(output), sources)
     if not cassette.exchanges:
         raise RetapeError(f"there are no exchanges in {', '.join(files)}. Name a recording.")

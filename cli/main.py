@@ -1,7 +1,9 @@
 """The `retape` command. Each command imports what it needs when it runs."""
 
 import os
+import shlex
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -57,10 +59,41 @@ def _apply_settings(
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if self.name in _WRAPPERS and not ctx.obj:
+            self._check_for_command(args)
+        return super().parse_args(ctx, args)
+
+    def _check_for_command(self, args: list[str]) -> None:
+        """Without `--`, a command's words would be taken for cassettes and for retape's flags."""
+        from shutil import which
+
+        options = (p for p in self.params if p.param_type_name == "option")
+        valued = {flag for p in options if not getattr(p, "is_flag", False) for flag in p.opts}
+        words = [
+            at
+            for at, w in enumerate(args)
+            if w[:1] != "-" and (at == 0 or args[at - 1] not in valued)
+        ]
+        for at in words:
+            # On some file systems every file may be executed, a cassette too.
+            is_cassette = os.path.exists(args[at]) and not _is_program(args[at])
+            if which(args[at]) and not is_cassette and (at != words[0] or len(words) > 1):
+                cassette = ["CASSETTE"] if at == words[0] and self.name != "gate" else []
+                named = cassette or [args[word] for word in words if word < at]
+                typed = shlex.join(["retape", self.name or "", *named, "--", args[at], "..."])
+                raise RetapeError(f"put `--` before the command to run: {typed}")
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Each argument as its metavar spells it, and the wrapped command."""
         arguments = [p.metavar or "" for p in self.params if p.param_type_name == "argument"]
         return ["[OPTIONS]", *arguments, *_WRAPPERS.get(self.name or "", ())]
+
+
+def _is_program(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(4).startswith((b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe"))
+    return False
 
 
 def _add_commands(typed: list[str]) -> None:

@@ -1,9 +1,12 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from ..store.redact.user_rules import SecretRules
 
 DEFAULT_PORT = 8787
 
@@ -70,6 +73,14 @@ Masks = Annotated[
     list[str] | None,
     typer.Option("--mask", metavar="REGEX", help="Match without the text that this finds."),
 ]
+Redact = Annotated[
+    list[str] | None,
+    typer.Option("--redact", metavar="REGEX", help="Also keep the text that this finds secret."),
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option("--keep", metavar="REGEX", help="Never redact the text that this finds."),
+]
 ReadOnly = Annotated[
     list[str] | None,
     typer.Option(metavar="TOOL", help="This tool has no effects, so running it again is safe."),
@@ -78,3 +89,10 @@ Deadline = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", gt=0, help="End the command, as hung, after this long."),
 ]
+
+
+def secret_rules(context: typer.Context) -> "SecretRules":
+    """From the command's flags, or if it has no such flags, from the settings."""
+    from ..store.redact.user_rules import SecretRules
+
+    return SecretRules.of({**(context.default_map or {}), **context.params})

@@ -10,7 +10,7 @@ import typer
 from ..errors import RetapeError
 from ..harness.serving import serve
 from ..proxy.server import Server, run
-from ..proxy.session import Setup
+from ..proxy.setup import Setup
 from ..report.live import LiveReport
 from .options import DEFAULT_PORT
 

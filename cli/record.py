@@ -29,6 +29,8 @@ def command(
     deadline: options.Deadline = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,
+    redact: options.Redact = None,
+    keep: options.Keep = None,
     host: options.Host = "127.0.0.1",
     port: options.Port = None,
     allow_host: options.AllowHost = None,
@@ -44,7 +46,7 @@ def command(
 
     with quick_imports():
         from ..proxy.routes import recording_routes
-        from ..proxy.session import Setup
+        from ..proxy.setup import Setup
         from ..replay.matching.keys import Matcher
         from .proxying import hosts_to_intercept, serve_and_exit
 
@@ -59,6 +61,7 @@ def command(
         faults=fault or (),
         seed=seed,
         matcher=Matcher(ignore_path or (), mask or ()),
+        secret_rules=options.secret_rules(context),
     )
     serve_and_exit(
         setup,

@@ -33,6 +33,8 @@ def command(
     deadline: options.Deadline = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,
+    redact: options.Redact = None,
+    keep: options.Keep = None,
     host: options.Host = "127.0.0.1",
     port: options.Port = None,
     allow_host: options.AllowHost = None,
@@ -48,14 +50,15 @@ def command(
 
     with quick_imports():
         from ..harness.remedy import recording_command
-        from ..proxy.session import Setup
+        from ..proxy.setup import Setup
         from ..replay.matching.keys import Matcher
         from ..store.files import open_cassettes
         from .proxying import hosts_to_intercept, serve_and_exit
 
     if speed is not None and not speed > 0:
         raise RetapeError("--speed must be above 0. Leave it out to replay instantly.")
-    opened = list(open_cassettes(cassettes))
+    rules = options.secret_rules(context)
+    opened = list(open_cassettes(cassettes, rules))
     if save and any(Path(each.name).resolve() == save.resolve() for each in opened):
         raise RetapeError(f"--save names {save}, which is being replayed. Name another file.")
     hosts = hosts_to_intercept(context, https, intercept)
@@ -68,7 +71,8 @@ def command(
         faults=fault or (),
         seed=seed,
         matcher=Matcher(ignore_path or (), mask or ()),
-        remedy=partial(recording_command, opened, context.obj, intercept=hosts),
+        secret_rules=rules,
+        remedy=partial(recording_command, opened, context.obj, rules, intercept=hosts),
     )
     serve_and_exit(
         setup,

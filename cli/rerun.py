@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from ..errors import RetapeError
+from . import options
 
 
 def command(
+    context: typer.Context,
     cassette: Annotated[
         str, typer.Argument(metavar="CASSETTE", help="The recording whose requests are sent.")
     ],
@@ -35,6 +37,8 @@ def command(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the output if the run gets through.")
     ] = False,
+    redact: options.Redact = None,
+    keep: options.Keep = None,
 ) -> None:
     """Record another model's answers to a cassette's requests.
 
@@ -49,12 +53,13 @@ def command(
     from ..report.rerun import rerun_text
     from ..store.files import open_cassette
 
-    source = open_cassette(cassette)
+    rules = options.secret_rules(context)
+    source = open_cassette(cassette, rules)
     if output.exists() and output.samefile(cassette):
         raise RetapeError(f"{output} is the cassette that is being rerun. Name another with -o.")
     if model is not None and not model.strip():
         raise RetapeError("--model is empty. Name a model, or leave the flag out.")
-    target = Target(upstream, model, api_key_env, jobs, timeout)
+    target = Target(upstream, model, api_key_env, jobs, timeout, rules)
     with Progress() as progress:
         result = run(
             rerun(

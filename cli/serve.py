@@ -21,6 +21,8 @@ def command(
     upstream: options.Upstreams = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,
+    redact: options.Redact = None,
+    keep: options.Keep = None,
     host: options.Host = "127.0.0.1",
     port: Annotated[
         int, typer.Option(ge=0, le=65535, metavar="N", help="The port to listen on.")
@@ -35,15 +37,24 @@ def command(
     from ..harness.signals import caught
     from ..proxy.server import Server, run
     from ..report.live import LiveReport
+    from ..store.redact.redactor import Redactor
 
     if not folder.is_dir() and (mode == "replay" or folder.exists()):
         raise RetapeError(f"{folder} is not a folder. Name the one that holds the cassettes.")
-    flags = {"upstream": upstream, "ignore_path": ignore_path, "mask": mask}
+    flags = {
+        "upstream": upstream,
+        "ignore_path": ignore_path,
+        "mask": mask,
+        "redact": redact,
+        "keep": keep,
+    }
     settings = {**(context.default_map or {}), "mode": mode} | {
         k: v or [] for k, v in flags.items()
     }
     server = Server(host, port, allow_host or (), os.environ.get("RETAPE_TOKEN"))
     report = LiveReport(quiet=quiet)
+    redactor = Redactor(os.environ, options.secret_rules(context))
+    server.on_turned_away = lambda why: report.turned_away(redactor.text(why))
 
     async def serve() -> None:
         signals = caught()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Cassettes, Output
+from .options import Cassettes, Output, secret_rules
 
 
 class Format(StrEnum):
@@ -15,6 +15,7 @@ class Format(StrEnum):
 
 
 def command(
+    context: typer.Context,
     cassettes: Cassettes,
     exchange: Annotated[
         int | None,
@@ -37,7 +38,7 @@ def command(
     from ..report.view import having_exchange, view_cassette, view_exchange
     from ..store.files import open_cassettes
 
-    opened = open_cassettes(cassettes)
+    opened = open_cassettes(cassettes, secret_rules(context))
     if exchange is not None:
         opened = having_exchange(opened, exchange)
     if output_format is Format.HTML:

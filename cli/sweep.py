@@ -43,6 +43,8 @@ def command(
     seed: options.Seed = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,
+    redact: options.Redact = None,
+    keep: options.Keep = None,
     save: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep each run's cassette here.")
     ] = None,
@@ -80,10 +82,11 @@ def command(
         seed=seed,
         ignore_paths=ignore_path or (),
         masks=mask or (),
+        secret_rules=options.secret_rules(context),
         save=save,
         keep=form == "html",
     )
-    opened = list(open_cassettes([cassette]))
+    opened = list(open_cassettes([cassette], wanted.secret_rules))
     recording = opened[0] if len(opened) == 1 else joined(cassette, opened)
     if reset and jobs > 1:
         _say("with --jobs, --reset runs while other runs are under way. --shard keeps them apart.")

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import uvloop
 
 from ..proxy.server import Server
-from ..proxy.session import Observer, Outcome, Session, Setup
+from ..proxy.session import Observer, Outcome, Session
+from ..proxy.setup import Setup
 
 T = TypeVar("T")
 
@@ -20,6 +21,8 @@ class Background:
     def __init__(self) -> None:
         self._loop = uvloop.new_event_loop()
         self._scopes = count(1)
+        # By scope, the sessions that another has taken the place of for a while.
+        self._covered: dict[str, list[Session]] = {}
         self.server = Server()
         self.server.when_no_session = (
             "no cassette is in use. Send requests inside `with retape.api.cassette(...)`, or in a "
@@ -31,15 +34,26 @@ class Background:
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def open(self, setup: Setup, observer: Observer, *, at_root: bool) -> tuple[str, Session]:
-        """Gives its scope too. The root keeps one URL, for clients that outlive a cassette."""
-        scope = "" if at_root and "" not in self.server.sessions else str(next(self._scopes))
+    async def open(
+        self, setup: Setup, observer: Observer, scope: str | None
+    ) -> tuple[str, Session]:
+        """Gives its scope too: the one that is named, in its session's place, or else a new one."""
         session = Session(setup, observer)
+        scope = str(next(self._scopes)) if scope is None else scope
+        if covered := self.server.sessions.get(scope):
+            self._covered.setdefault(scope, []).append(covered)
         self.server.sessions[scope] = session
         return scope, session
 
+    async def open_at_root(self, setup: Setup, observer: Observer) -> tuple[str, Session]:
+        """If the root is free. It keeps one URL, for clients that outlive a cassette."""
+        return await self.open(setup, observer, None if "" in self.server.sessions else "")
+
     async def close(self, scope: str, *, succeeded: bool) -> Outcome:
-        return await self.server.sessions.pop(scope).close(succeeded=succeeded)
+        session = self.server.sessions.pop(scope)
+        if covered := self._covered.get(scope):
+            self.server.sessions[scope] = covered.pop()
+        return await session.close(succeeded=succeeded)
 
 
 _starting = threading.Lock()

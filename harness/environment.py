@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 
 from ..proxy.routes import MOCK_ORIGIN, Routes
-from ..store.secrets import PLACEHOLDER_KEY
+from ..store.redact.placeholders import PLACEHOLDER_KEY
 from ..wire.vendors import PROVIDER_KEY_VARIABLES, VENDORS
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -35,6 +35,12 @@ def placeholder_keys(environ: Mapping[str, str]) -> dict[str, str]:
     return dict.fromkeys([*present, *needed], PLACEHOLDER_KEY) | {
         "OPENAI_AGENTS_DISABLE_TRACING": "1"
     }
+
+
+def absent_keys(environ: Mapping[str, str]) -> dict[str, str]:
+    """Placeholders for the vendors whose key is not set, since SDKs refuse to start without one."""
+    vendors = (v for v in VENDORS.values() if not any(map(environ.get, v.key_variables)))
+    return {vendor.key_variables[0]: PLACEHOLDER_KEY for vendor in vendors}
 
 
 def no_proxy(environ: Mapping[str, str]) -> dict[str, str]:

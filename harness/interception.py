@@ -10,7 +10,7 @@ from ..errors import RetapeError
 from ..proxy.https.hosts import Address, intercepted_hosts, parse_address
 from ..proxy.routes import replay_routes
 from ..proxy.server import Server
-from ..proxy.session import Setup
+from ..proxy.setup import Setup
 from ..wire.vendors import host_matches
 from .environment import no_proxy
 

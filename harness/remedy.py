@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..proxy.routes import INTERCEPTED, MOCK_ORIGIN, Route, recorded_routes
 from ..replay.matching.miss import Miss
 from ..store.cassette import Cassette
+from ..store.redact.user_rules import SecretRules
 from ..store.tape import Tape
 from ..wire.vendors import VENDORS, is_provider_host
 
@@ -13,6 +14,7 @@ from ..wire.vendors import VENDORS, is_provider_host
 def recording_command(
     cassettes: Sequence[Cassette],
     argv: Sequence[str],
+    rules: SecretRules,
     miss: Miss,
     intercept: Sequence[str] | None = None,
 ) -> str:
@@ -22,7 +24,7 @@ def recording_command(
     if not isinstance(cassette.exchanges, Tape):
         name = cassette.name + ".tape"
         first = shlex.join(["retape", "import", cassette.name, "-o", name]) + " && "
-    words = ["retape", "record", name, "--append"]
+    words = ["retape", "record", name, "--append", *rules.flags()]
     routes = recorded_routes([cassette])
     for route in routes.values():
         if route.name.startswith(INTERCEPTED):

@@ -11,17 +11,20 @@ from ..analyzers.steps import NOT_SENT, Step, steps_of
 from ..errors import RetapeError
 from ..proxy.capture import Capture
 from ..proxy.pipeline import Call, now
-from ..proxy.routes import BARE, MOCK_ORIGIN, parse_route
+from ..proxy.routes import BARE, MOCK_ORIGIN, parse_route, route_notes
 from ..proxy.upstream import Upstream
+from ..replay.failures import objection
 from ..replay.matching.keys import Matcher
 from ..store.cassette import Cassette
-from ..store.redaction import REDACTED, Redactor, is_credential
+from ..store.redact.callers import CALLER_HEADER
+from ..store.redact.names import is_credential
+from ..store.redact.redactor import Redactor
+from ..store.redact.user_rules import SecretRules
 from ..store.writer import TapeWriter
 from ..wire.contracts import retry_after
 from ..wire.exchange import Ending, Exchange, Request, Response
 from ..wire.reading import read_error, turn_protocol
 from ..wire.retargeting import key_header, obstacle, retarget
-from ..wire.vendors import keys_in
 from .keys import key_for
 
 # A 408, 429 or 5xx is tried this often in all, unless it asks for a longer wait than this.
@@ -38,6 +41,7 @@ class Target:
     jobs: int = 1
     # For each request, in seconds.
     timeout: float = 600
+    secret_rules: SecretRules = field(default_factory=SecretRules)
 
 
 @dataclass
@@ -68,12 +72,7 @@ async def rerun(
     sender = _Sender(target, environ)
     steps = steps_of(source)
     result = Rerun(retries=sum(len(step.attempts) for step in steps))
-    for number, exchange in enumerate(source.exchanges, 1):
-        if not turn_protocol(exchange.request):
-            result.not_sent[number] = "it is not a model call"
-    for step in steps:
-        if reason := obstacle(source.exchanges[step.exchange - 1].request, sender.base_url):
-            result.not_sent[step.exchange] = reason
+    result.not_sent = _not_to_send(source, steps, sender.base_url)
     going = [step for step in steps if step.exchange not in result.not_sent]
     if not going:
         result.error = f"no request of {source.name} can be sent there. Record the agent anew."
@@ -82,15 +81,15 @@ async def rerun(
     matcher = Matcher()
     keying = matcher.fingerprint, matcher.key
     writer = TapeWriter(output, sender.redactor, overwrite=overwrite, keying=keying)
-    writer.add_meta(*sender.route.as_meta())
     left = {s.question: result.not_sent[s.exchange] for s in steps if s.exchange in result.not_sent}
-    writer.add_meta(NOT_SENT, left)
+    for note in (route_notes(None, [sender.route]) | {NOT_SENT: left}).items():
+        writer.add_meta(*note)
 
     async def work(queue: Iterator[tuple[int, Step]]) -> None:
         for number, step in queue:
             exchange = await sender.send(source.exchanges[step.exchange - 1].request)
             writer.add_exchange(number, exchange)
-            writer.commit(writer.take())
+            writer.commit()
             result.sent += 1
             if (failure := _failure(exchange.response)) and (step.answer or step.faults):
                 result.failed[step.exchange] = sender.redactor.text(failure)
@@ -108,9 +107,20 @@ async def rerun(
             worker.cancel()
         await asyncio.wait(workers)
         await sender.upstream.close()
-        whole = result.sent == len(going) and len(result.failed) < result.sent
-        result.saved = writer.close(replace=whole)
+        whole = result.sent == len(going)
+        result.saved = writer.close(lambda new: whole and not objection(output, new, matcher))
     return result
+
+
+def _not_to_send(source: Cassette, steps: list[Step], base_url: str) -> dict[int, str]:
+    reasons: dict[int, str] = {}
+    for number, exchange in enumerate(source.exchanges, 1):
+        if not turn_protocol(exchange.request):
+            reasons[number] = "it is not a model call"
+    for step in steps:
+        if reason := obstacle(source.exchanges[step.exchange - 1].request, base_url):
+            reasons[step.exchange] = reason
+    return reasons
 
 
 class _Sender:
@@ -122,7 +132,7 @@ class _Sender:
         self.base_url = self.route.origin + path
         self._key = key_for(self.base_url, target.api_key_env, environ)
         password = unquote(self.route.userinfo.partition(":")[2])
-        self.redactor = Redactor([*keys_in(environ), self._key or "", password])
+        self.redactor = Redactor(environ, target.secret_rules, keys=[self._key or "", password])
         self.upstream = Upstream(environ, self.redactor.text)
         self._admitted = False
 
@@ -169,7 +179,11 @@ class _Sender:
 
 def without_credentials(request: Request) -> Request:
     """Redacted or not, they were another provider's."""
-    headers = [(n, v) for n, v in request.headers if not is_credential(n) and REDACTED not in v]
+    headers = [
+        (n, v)
+        for n, v in request.headers
+        if not (is_credential(n) or n == CALLER_HEADER or "[REDACTED" in v)
+    ]
     url, _, query = request.url.partition("?")
     kept = [p for p in query.split("&") if p and not is_credential(unquote(p.partition("=")[0]))]
     return replace(request, url=f"{url}?{'&'.join(kept)}" if kept else url, headers=headers)

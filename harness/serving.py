@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ..proxy.routes import refuse_shared_upstream
 from ..proxy.server import Server
-from ..proxy.session import Observer, Outcome, Session, Setup
+from ..proxy.session import Observer, Outcome, Session
+from ..proxy.setup import Setup
 from .environment import agent_settings, pointing_at
 from .signals import STOPPING, caught
 
@@ -57,24 +58,32 @@ async def serve(
     if argv and setup.upstreams:
         refuse_shared_upstream(setup.upstreams, setup.environ)
     signals = caught(_PASSED_ON if argv else STOPPING)
-    status, succeeded = None, False
+    status, succeeded, interrupted = None, False, False
     async with server, _https(server, setup, intercept, observer) as proxy_settings:
         extra = proxy_settings | server.control.settings()
         session = Session(setup, observer)
         try:
             server.attach(session)
             if argv:
-                status = await _run_command(argv, session, server.url(), extra, signals, deadline)
+                status, interrupted = await _run_command(
+                    argv, session, server.url(), extra, signals, deadline
+                )
             else:
                 announce(pointing_at(session.routes, server.url()) | extra)
                 await _until_stopped(session, signals)
             succeeded = not status
         finally:
             server.sessions.clear()
-            outcome = await session.close(succeeded=succeeded)
+            outcome = await session.close(succeeded=succeeded, interrupted=interrupted)
     if status == 0 and not outcome.origins:
-        outcome.problems.insert(0, _WENT_AROUND + (_USE_PROXY if proxy_settings else _USE_BASE_URL))
+        advice = _WENT_AROUND + (_USE_PROXY if proxy_settings else _USE_BASE_URL)
+        outcome.problems.insert(0, only_refusals(outcome) or advice)
     return Served(session, outcome, status, hung=bool(argv) and status is None)
+
+
+def only_refusals(outcome: Outcome) -> str:
+    """For a run with no exchanges: why that is, if its requests were all turned away."""
+    return f"no request got through: {outcome.turned_away[0]}" if outcome.turned_away else ""
 
 
 def _https(
@@ -101,17 +110,19 @@ async def _run_command(
     extra: dict[str, str],
     signals: asyncio.Queue[int],
     deadline: float | None,
-) -> int | None:
+) -> tuple[int | None, bool]:
+    """Its exit status, and whether it was told to stop. It may exit with 0 all the same."""
     from .process import Command, GroupWitness
 
     environ = session.setup.environ
     settings = agent_settings(session.routes, url, environ) | extra
     command = Command(argv, {**environ, **settings})
     witness = GroupWitness()
+    received: set[int] = set()
 
     async def pass_signals_on() -> None:
         while True:
-            number = await signals.get()
+            received.add(number := await signals.get())
             if number in STOPPING:
                 session.expect_stop()
             if not await witness.saw_signal():
@@ -119,11 +130,14 @@ async def _run_command(
 
     passing = asyncio.create_task(pass_signals_on())
     try:
-        return await asyncio.wait_for(command.wait(), deadline)
+        status = await asyncio.wait_for(command.wait(), deadline)
     except TimeoutError:
         session.object_to(f"the command had not ended after {deadline:g} s")
-        return None
+        status = None
     finally:
         passing.cancel()
         witness.close()
         await command.end()
+    while not signals.empty():
+        received.add(signals.get_nowait())
+    return status, not received.isdisjoint(STOPPING)

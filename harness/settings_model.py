@@ -10,6 +10,15 @@ from ..errors import RetapeError
 
 Model = TypeVar("Model", bound="Table")
 
+_WRAPPED = "a command under `retape record` or `retape replay`, which may be pytest itself"
+_NOT_FOR_TESTS = {
+    **dict.fromkeys(("https", "intercept", "host", "port", "allow_host"), _WRAPPED),
+    **dict.fromkeys(("deadline", "jobs", "reset"), "`retape sweep`"),
+    "gate": "`retape gate`",
+}
+# How like a setting's name a variable's must be, to be taken for a slip of the hand.
+_MISSPELT = 0.75
+
 
 def _as_list(value: Any) -> Any:
     if isinstance(value, dict):
@@ -64,6 +73,8 @@ class Settings(Table):
     strict: bool = False
     ignore_path: Many = []
     mask: Many = []
+    redact: Many = []
+    keep: Many = []
     fail_on: Annotated[Literal["error", "warning"], BeforeValidator(_lower)] = "error"
     ignore: Many = []
     max_calls: Annotated[int, Field(ge=1)] | None = None
@@ -97,11 +108,23 @@ def from_file(table: Any, path: str) -> dict[str, Any]:
 
 
 def from_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those that a test gives, in its marker or to `cassette`."""
     settings = validated(Settings, arguments, lambda name: f"`{name}`" if name else "an argument")
-    return settings.model_dump(exclude_unset=True)
+    given = settings.model_dump(exclude_unset=True)
+    for name in _NOT_FOR_TESTS:
+        if given.get(name):
+            raise RetapeError(
+                f"`{name}` has no effect in a test: it is for {_NOT_FOR_TESTS[name]}. Leave it out."
+            )
+    return given
 
 
 def from_variables(variables: dict[str, str]) -> dict[str, Any]:
+    """One that is like no setting may be the user's own, such as RETAPE_GIT_URL, and is left."""
+    for name in variables.keys() - Settings.model_fields.keys():
+        if close := get_close_matches(name, Settings.model_fields, 1, _MISSPELT):
+            typed, meant = (f"RETAPE_{each.upper()}" for each in (name, close[0]))
+            raise RetapeError(f"there is no setting {typed}. Did you mean {meant}?")
     known = {name: value for name, value in variables.items() if name in Settings.model_fields}
     settings = validated(Settings, known, lambda name: f"RETAPE_{name.upper()}")
     return settings.model_dump(exclude_unset=True)

@@ -18,20 +18,24 @@ class Guard:
         self._is_ours = lru_cache(maxsize=64)(self._names_this_server)
 
     def objection(self, headers: Mapping[str, str]) -> str | None:
-        if not self._is_ours(headers.get("Host", "localhost")):
-            return "the Host header is not this server's. To admit it, pass --allow-host NAME."
+        if not self._is_ours(host := headers.get("Host", "localhost")):
+            return f"the Host header is not this server's. To admit it, pass {_flag(host)}."
         origin = headers.get("Origin")
         from_page = origin is not None or headers.get("Sec-Fetch-Site", "none") != "none"
         if from_page and not (origin and _name(origin) in self._allowed):
-            return (
-                "requests from web pages are refused. To admit one's host, pass --allow-host NAME."
-            )
+            remedy = _flag(origin or "")
+            return f"requests from web pages are refused. To admit one's host, pass {remedy}."
         return None
 
     def _names_this_server(self, host: str) -> bool:
         name = _name(host)
         private = self._beyond_loopback and bool(_PRIVATE_NAME.fullmatch(name))
         return private or is_loopback(name) or name in self._allowed
+
+
+def _flag(host: str) -> str:
+    name = _name(host)
+    return f"--allow-host {name if re.fullmatch(r'[a-z0-9.-]{1,253}', name) else 'NAME'}"
 
 
 def _name(host: str) -> str:

@@ -5,21 +5,26 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ..errors import RetapeError
-from ..limits import MIB
-from ..store.redaction import Redactor
+from ..store.redact.redactor import Redactor
 from ..wire.exchange import Exchange, Execution
-from .pipeline import Call
+from .pipeline import Call, now
+from .routes import route_notes
 
 if TYPE_CHECKING:
     from ..store.writer import TapeWriter
 
-# With more than this waiting for the disk, new requests wait too.
-_BACKLOG_BYTES = 8 * MIB
-_FOLD_SECONDS = 0.05
+# The cassette's own file is rebuilt after each commit, for as long as that takes no more than this
+# share of the time. At the pace of a real provider, it always does.
+_REFRESH_SHARE = 0.03
+_REFRESH_BURST_SECONDS = 0.3
+# A commit's clients wait this long for that, so that a copy of the file has what they have seen.
+_REFRESH_WAIT_SECONDS = 0.1
+# Stored behind the recordings that it came between, an injected fault would replay out of turn.
+_NOT_NEW = ("replayed", "repeated", "injected")
 
 
 class Journal:
-    """Commits in groups: whatever is added during one commit goes into the next."""
+    """A commit is one write to a log, which takes less time than handing it to a thread would."""
 
     def __init__(
         self, writer: "TapeWriter | None", redactor: Redactor, *, keep: bool, only_new: bool
@@ -30,91 +35,88 @@ class Journal:
         self._unredacted: set[int] = set()
         self._only_new = only_new
         self._routes: set[str] = set()
-        self._waiters: list[asyncio.Future[None]] = []
-        self._dirty = False
-        self._committing: asyncio.Task[None] | None = None
-        self._folding: asyncio.Task[None] | None = None
-        self._unfolded = False
-        self._threads = ThreadPoolExecutor(2, "retape-writer")
+        self._refreshing: asyncio.Task[None] | None = None
+        # Clients wait for it, until the refresh that their commit began is done or is overdue.
+        self._refreshed: asyncio.Task[object] | None = None
+        self._stale = False
+        # When the time that refreshes have taken will have been made up for.
+        self._rested_at = 0.0
+        self._thread = ThreadPoolExecutor(1, "retape-writer")
         self.executions: list[Execution] = []
-        self.holds_success = False
         self.error: RetapeError | None = None
 
     def exchanges(self) -> list[Exchange]:
         """Those that were kept in memory, redacted and in order of arrival."""
-        kept = self._kept or {}
-        # Most tests never ask, and so never pay for it.
-        for number in sorted(self._unredacted):
-            kept[number] = self._redactor.exchange(kept[number])
-        self._unredacted.clear()
-        return [exchange for _, exchange in sorted(kept.items())]
+        self._redact_kept()
+        return [exchange for _, exchange in sorted((self._kept or {}).items())]
 
     def add_exchange(self, call: Call, exchange: Exchange) -> None:
         if self._kept is not None:
             self._kept[call.number] = exchange
             self._unredacted.add(call.number)
-        if not self._writer or (self._only_new and call.origin == "replayed"):
+        if not (writer := self._writer) or (self._only_new and call.origin in _NOT_NEW):
             return
         if call.route.name not in self._routes:
             self._routes.add(call.route.name)
-            self._writer.add_meta(*call.route.as_meta())
-        self._writer.add_exchange(call.number, exchange)
-        self.holds_success |= 200 <= exchange.response.status < 300
-        self._commit_soon(self._writer)
+            for note in route_notes(writer.inherited, [call.route]).items():
+                writer.add_meta(*note)
+        writer.add_exchange(call.number, exchange)
+        if call.supersedes:
+            superseded = call.supersedes(exchange)
+            for index in superseded if writer.inherited else ():
+                writer.drop(index)
+        self._commit(writer)
 
     def put_execution(self, number: int, execution: Execution) -> None:
         """Adds the next execution, or replaces an earlier one. They count from 1."""
+        # The exchanges first, so that a secret has one number in a call and in its execution.
+        self._redact_kept()
         self.executions[number - 1 : number] = [self._redactor.execution(execution)]
         if self._writer:
             self._writer.add_execution(number, execution)
-            self._commit_soon(self._writer)
-
-    async def ready(self) -> None:
-        """Holds a new request back while the disk is behind."""
-        while self._writer and self._writer.waiting_bytes > _BACKLOG_BYTES:
-            await self.committed()
+            self._commit(self._writer)
 
     async def committed(self) -> None:
-        """Returns once everything added so far would outlive the process."""
-        if self._committing:
-            self._waiters.append(asyncio.get_running_loop().create_future())
-            await self._waiters[-1]
+        """Raises RetapeError unless everything added so far would outlive the process."""
+        if self._refreshed and not self._refreshed.done():
+            await asyncio.wait([self._refreshed])
         if self.error:
             raise RetapeError(str(self.error))
 
     async def close(self) -> None:
-        if self._committing:
-            await self._committing
-        if self._folding:
-            self._folding.cancel()
-        self._threads.shutdown()
+        if self._refreshing:
+            self._refreshing.cancel()
+        if self._refreshed:
+            await self._refreshed
+        self._thread.shutdown()
 
-    def _commit_soon(self, writer: "TapeWriter") -> None:
-        self._dirty = True
-        self._committing = self._committing or asyncio.create_task(self._commit_all(writer))
+    def _redact_kept(self) -> None:
+        # Most tests never ask for them, and so never pay for it.
+        for number in sorted(self._unredacted):
+            assert self._kept is not None
+            self._kept[number] = self._redactor.exchange(self._kept[number])
+        self._unredacted.clear()
 
-    async def _commit_all(self, writer: "TapeWriter") -> None:
-        loop = asyncio.get_running_loop()
-        while self._dirty or self._waiters:
-            waiters, rows = self._waiters, writer.take()
-            self._waiters, self._dirty = [], False
-            try:
-                # After a failed commit, later rows would refer to parts that were never stored.
-                if rows and not self.error:
-                    await loop.run_in_executor(self._threads, writer.commit, rows)
-                    self._unfolded = True
-                    self._folding = self._folding or asyncio.create_task(self._fold(writer))
-            except Exception as error:
-                self.error = RetapeError(str(error))
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_result(None)
-        self._committing = None
+    def _commit(self, writer: "TapeWriter") -> None:
+        # After a failed commit, later rows would refer to parts that were never stored.
+        if self.error:
+            return
+        try:
+            writer.commit()
+        except RetapeError as error:
+            self.error = error
+            return
+        self._stale = True
+        if not self._refreshing:
+            self._refreshing = asyncio.create_task(self._refresh(writer))
+            waiting = asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
+            self._refreshed = asyncio.create_task(waiting)
 
-    async def _fold(self, writer: "TapeWriter") -> None:
-        """Waits for the disk beside the commits, so that they seldom have to."""
-        while self._unfolded:
-            await asyncio.sleep(_FOLD_SECONDS)
-            self._unfolded = False
-            await asyncio.get_running_loop().run_in_executor(self._threads, writer.fold_log)
-        self._folding = None
+    async def _refresh(self, writer: "TapeWriter") -> None:
+        while self._stale:
+            self._stale, began = False, now()
+            await asyncio.get_running_loop().run_in_executor(self._thread, writer.refresh)
+            self._rested_at = max(self._rested_at, began) + (now() - began) / _REFRESH_SHARE
+            if (rest := self._rested_at - _REFRESH_BURST_SECONDS / _REFRESH_SHARE - now()) > 0:
+                await asyncio.sleep(rest)
+        self._refreshing = None

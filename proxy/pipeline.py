@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..wire.exchange import Ending, Headers, Request, Response
+from ..wire.exchange import Ending, Exchange, Headers, Request, Response
 from ..wire.failures import error_response
 from .routes import Route
 
@@ -52,6 +52,8 @@ class Call:
 
     # Set by a source that wants to know what the client got in place of its answer.
     on_fault: Callable[[Response], None] | None = None
+    # Set where its recordings had all failed. Gives the places of those that the new one replaces.
+    supersedes: Callable[[Exchange], list[int]] | None = None
 
     def elapsed_ms(self) -> float:
         return round((now() - self.started) * 1000, 2)

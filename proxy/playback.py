@@ -1,16 +1,16 @@
 """The source that answers from cassettes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..replay.library import MISS_HEADER, Library, Recording
-from ..replay.matching.folders import relocated
-from ..replay.matching.keys import Normal
+from ..replay.matching.folders import UnsafeFolder, relocated
 from ..replay.matching.miss import Miss, MissExplainer
+from ..replay.matching.secrets import Secrets
 from ..replay.pacing import paced
-from ..store.redaction import Redactor
-from ..wire.exchange import Request, Response
+from ..wire.exchange import Exchange, Response
+from .lookup import Asked, Lookup
 from .pipeline import Call, Sink, Source, own_error, play
 from .routes import Routes
 
@@ -27,28 +27,41 @@ class Playback:
         self,
         library: Library,
         routes: Routes,
-        redactor: Redactor,
+        environ: Mapping[str, str],
         *,
         speed: float | None,
         remedy: Callable[[Miss], str],
         fallback: Source | None = None,
+        renews: bool = False,
     ) -> None:
-        """With a `fallback`, new and used-up requests go there. Without one they miss or repeat."""
+        """New requests go to the `fallback`, and without one they miss.
+
+        If it `renews`, so do those whose recordings are used up, or have all failed.
+        """
         self.library = library
-        self._routes = routes
-        self._redactor = redactor
+        self._secrets = Secrets(library)
+        self._lookup = Lookup(library, self._secrets, routes, environ)
         self._speed = speed
         self._remedy = remedy
         self._fallback = fallback
+        self._renews = renews
         self._detours: Detours | None = None
+        self._tries_as_it_is = True
         self._explainer = MissExplainer(library)
-        # The explanation of each different request that missed, by its key.
-        self.misses: dict[bytes, str] = {}
+        # The explanation of each different request that missed.
+        self.misses: dict[object, str] = {}
+        # Why each recording was withheld that could not be served safely.
+        self.refusals: dict[Recording, str] = {}
+        # The recorded faults that this run has asked for again.
+        self.wanted_faults: Container[str] = ()
+        # Failed recordings whose request has been asked again, with as good a result or better.
+        self.superseded: set[Recording] = set()
 
     def expect_faults(self) -> None:
         from ..replay.detour.detours import Detours
 
         self._detours = self._detours or Detours(self.library)
+        self._tries_as_it_is = False
 
     def disturb(self) -> None:
         """A fault answered in this source's place, so the agent may start over."""
@@ -56,37 +69,77 @@ class Playback:
             self._detours.disturbed = True
 
     async def __call__(self, call: Call, sink: Sink) -> None:
-        library, detours = self.library, self._detours
-        request = self._redactor.request(call.request)
-        if detours:
-            request.body = detours.mapped_back(request.body)
-        normal = library.matcher.normalise(request)
-        recording = library.find(normal.key, request.route) or self._elsewhere(call, request)
-        held: Sequence[Step] = ()
-        if not recording and detours and (found := detours.find(request, normal)):
-            recording, held = library.find(found[0].key, request.route), found[1]
-        if self._fallback and (recording is None or library.is_spent(recording)):
+        found = self._lookup.as_it_is(call) if self._tries_as_it_is else None
+        asked, recording, held = (*found, ()) if found else self._find(call)
+        if self._fallback and (recording is None or self._is_to_renew(call, asked, recording)):
             await self._fallback(call, sink)
         elif recording is None:
-            await self._miss(call, normal, sink)
+            await self._miss(call, asked, sink)
         else:
-            await play(self._answer(call, request, normal, recording, held), call, sink)
+            try:
+                response = self._answer(call, asked, recording, held)
+            except UnsafeFolder as error:
+                call.origin, call.detail = "refused", self.library.redactor.text(str(error))
+                self.refusals[recording] = call.detail
+                response = own_error(call.request, 400, call.detail)
+            await play(response, call, sink)
+
+    def _find(self, call: Call) -> "tuple[Asked, Recording | None, Sequence[Step]]":
+        request, detours = self._secrets.redacted(call.request), self._detours
+        # An agent resends its history, so the next request is likely to be as this one is.
+        is_clean = (request.body, request.url) == (call.request.body, call.request.url)
+        self._tries_as_it_is = is_clean and not detours
+        if detours:
+            request.body = detours.mapped_back(request.body)
+        asked = self._lookup.asked(call, request)
+        recording = self._lookup.find(asked)
+        if not recording and detours and (found := detours.find(request, asked.normal)):
+            return asked, self.library.find(found[0].key, asked.asker), found[1]
+        return asked, recording, ()
+
+    def _is_to_renew(self, call: Call, asked: Asked, recording: Recording) -> bool:
+        if not self._renews:
+            return False
+        if self.library.is_spent(recording):
+            return True
+        if not self._has_failed(asked, recording):
+            return False
+        equal = self.library.equals(recording.key, asked.asker) or [recording]
+        if not all(self._has_failed(asked, each) for each in reversed(equal)):
+            return False
+        call.supersedes = partial(self._superseded_by, equal)
+        return True
+
+    def _has_failed(self, asked: Asked, recording: Recording) -> bool:
+        from ..replay.failures import Result, result_of
+
+        response = self.library.response(recording)
+        wanted = any(fault in self.wanted_faults for fault in response.faults)
+        return not wanted and result_of(asked.request, response) is not Result.ANSWERED
+
+    def _superseded_by(self, failed: list[Recording], new: Exchange) -> list[int]:
+        """An outage now does not take the place of a refusal then, such as a 404."""
+        from ..replay.failures import result_of
+
+        result = result_of(new.request, new.response)
+        beaten = [e for e in failed if result_of(new.request, self.library.response(e)) <= result]
+        self.superseded.update(beaten)
+        return [each.index for each in beaten]
 
     def _answer(
-        self,
-        call: Call,
-        request: Request,
-        normal: Normal,
-        recording: Recording,
-        held: "Sequence[Step]",
+        self, call: Call, asked: Asked, recording: Recording, held: "Sequence[Step]"
     ) -> Response:
         library, again = self.library, recording.plays > 0
+        request, normal = asked.request, asked.normal
         call.origin = "repeated" if library.is_spent(recording) else "replayed"
         library.play(recording)
         response = paced(
             library.response(recording), self._speed, retried=not library.is_last(recording)
         )
         response = relocated(response, recording.request, request, normal, library.matcher)
+        if normal.has_secrets or recording.key != normal.key:
+            self._secrets.note(recording, request)
+        response = self._secrets.restored(recording, request, response)
         if not (detours := self._detours):
             return response
         served = detours.serve(recording, request, normal, response, held, again=again)
@@ -102,25 +155,15 @@ class Playback:
         call.on_fault = on_fault
         return served.response
 
-    def _elsewhere(self, call: Call, request: Request) -> Recording | None:
-        """Opaque traffic is keyed on its whole path, which depends on the base URL."""
-        if request.endpoint.protocol or self._fallback:
-            return None
-        target = self._redactor.text(call.target)
-        for url in (target, *(route.resolve(target) for route in self._routes.by_name.values())):
-            key = self.library.matcher.key(replace(request, url=url))
-            if recording := self.library.find(key, request.route):
-                return recording
-        return None
-
-    async def _miss(self, call: Call, normal: Normal, sink: Sink) -> None:
+    async def _miss(self, call: Call, asked: Asked, sink: Sink) -> None:
         call.origin = "missed"
-        message = self.misses.get(normal.key)
+        missed = asked.normal.key, asked.address
+        message = self.misses.get(missed)
         if message is None:
-            miss = self._explainer.explain(normal)
-            message = f"{miss}\n{self._redactor.text(self._remedy(miss))}"
+            miss = self._explainer.explain(asked.normal, self._lookup.elsewhere(asked))
+            message = self.library.redactor.text(f"{miss}\n{self._remedy(miss)}")
             if len(self.misses) < _MISSES_KEPT:
-                self.misses[normal.key] = message
+                self.misses[missed] = message
         call.detail = message
         response = own_error(call.request, 400, message)
         response.headers.append((MISS_HEADER, "1"))

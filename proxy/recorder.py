@@ -12,7 +12,6 @@ class Recorder:
         self._journal = journal
 
     async def __call__(self, call: Call, sink: Sink) -> None:
-        await self._journal.ready()
         tap = _Tap(call, sink, self._journal)
         try:
             await self._source(call, tap)

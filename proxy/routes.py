@@ -1,7 +1,7 @@
 """Where each request goes. A key must reach only its own provider, so nothing is guessed."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from typing import Any
@@ -17,6 +17,8 @@ MOCK_ORIGIN = "http://mock.invalid"
 # Begins the name of the route to an intercepted host that no other route leads to.
 INTERCEPTED = "https:"
 _META_PREFIX = "route:"
+# Notes each earlier upstream of a route, where a later run added to the cassette from another.
+_FORMER_PREFIX = "former-route:"
 _NAMED = re.compile(r"([\w-]+)=(.*)", re.DOTALL)
 _VERSIONED = re.compile(r"/v\d\w*(?:/|$)|/deployments/")
 _TRAILING_VERSION = re.compile(r"/v1(?:alpha|beta)?$")
@@ -34,6 +36,8 @@ class Route:
     userinfo: str = field(default="", repr=False)
     # Whether the client believes that it speaks to the origin, so that its paths are right.
     verbatim: bool = False
+    # Whether replay made it up, for a name that no cassette was recorded through.
+    guessed: bool = False
 
     @property
     def prefix(self) -> str:
@@ -52,9 +56,6 @@ class Route:
             return self.origin + self.versioned + target.removeprefix("/v1")
         unversioned = endpoint.protocol and endpoint.path == endpoint.operation
         return self.origin + (self.versioned if unversioned else self.stem) + target
-
-    def as_meta(self) -> tuple[str, Any]:
-        return _META_PREFIX + self.name, [self.origin, self.versioned, self.stem]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +87,7 @@ class Routes:
         if name and BARE in self.by_name and name in VENDORS:
             return self.by_name[BARE], target
         if self.fallback:
-            return self.fallback, target
+            return replace(self.fallback, name=name), target
         choices = ", ".join(route.prefix or "/" for route in self.by_name.values())
         flag = f"--upstream {name}=URL" if name else "--upstream URL"
         raise RetapeError(
@@ -100,7 +101,7 @@ class Routes:
         vendor = next((n for n, v in VENDORS.items() if v.base_url.split("/")[2] == authority), "")
         for route in self.by_name.values():
             if route.origin == origin or (self.offline and vendor and route.name == vendor):
-                return replace(route, origin=origin, userinfo="", verbatim=True)
+                return replace(route, origin=origin, userinfo="", verbatim=True, guessed=False)
         name = vendor if vendor in self.by_name else BARE
         if name in self.stand_ins:
             route = self.by_name[name]
@@ -151,7 +152,7 @@ def recording_routes(upstreams: Sequence[str], environ: Mapping[str, str]) -> Ro
                 "Give each its own name, as in --upstream openai=URL --upstream anthropic=URL."
             )
         routes[name] = parse_route(name, url)
-    stand_ins = frozenset(name for name, route in routes.items() if _stays_here(route))
+    stand_ins = frozenset(name for name, route in routes.items() if stays_here(route))
     if BARE not in routes:
         for name, vendor in VENDORS.items():
             variable = next(filter(environ.get, vendor.base_url_variables), None)
@@ -162,24 +163,49 @@ def recording_routes(upstreams: Sequence[str], environ: Mapping[str, str]) -> Ro
 
 
 def recorded_routes(cassettes: Sequence[Cassette]) -> dict[str, Route]:
+    """The latest upstream of each route. Where cassettes differ, the first one's."""
     recorded: dict[str, Route] = {}
     for cassette in cassettes:
+        for name, routes in past_routes(cassette).items():
+            recorded.setdefault(name, routes[0])
+    return recorded
+
+
+def past_routes(cassette: Cassette) -> dict[str, list[Route]]:
+    """Every upstream that each route has led to, the latest first."""
+    past: dict[str, list[Route]] = {}
+    for prefix in (_META_PREFIX, _FORMER_PREFIX):
         for key, value in cassette.meta.items():
-            name = key.removeprefix(_META_PREFIX)
             match value:
-                case [str(origin), str(versioned), str(stem)] if name != key:
-                    recorded.setdefault(name, Route(name, origin, versioned, stem))
+                case [str(origin), str(versioned), str(stem)] if key.startswith(prefix):
+                    name = key.removeprefix(prefix).partition(" ")[0]
+                    past.setdefault(name, []).append(Route(name, origin, versioned, stem))
                 case _:
                     pass
-    return recorded
+    return past
+
+
+def route_notes(cassette: Cassette | None, routes: Iterable[Route]) -> dict[str, Any]:
+    """The notes to add to a cassette when it gets recordings through these routes."""
+    latest, notes = recorded_routes([cassette] if cassette else []), dict[str, Any]()
+    for route in routes:
+        notes[_META_PREFIX + route.name] = _note(route)
+        if (old := latest.get(route.name)) and _note(old) != _note(route):
+            notes[f"{_FORMER_PREFIX}{old.name} {old.origin}{old.versioned}"] = _note(old)
+    return notes
+
+
+def _note(route: Route) -> list[str]:
+    return [route.origin, route.versioned, route.stem]
 
 
 def replay_routes(cassettes: Sequence[Cassette]) -> Routes:
     """The routes that the cassettes were recorded through, so that clients get the same paths."""
     recorded = recorded_routes(cassettes)
     only = next(iter(recorded.values())) if len(recorded) == 1 else Route(BARE, "http://localhost")
-    official = {} if BARE in recorded else dict(recording_routes((), {}).by_name)
-    return Routes({**official, **recorded}, Route(BARE, only.origin, only.versioned, only.stem))
+    official: Mapping[str, Route] = {} if BARE in recorded else recording_routes((), {}).by_name
+    guessed = {name: replace(route, guessed=True) for name, route in official.items()}
+    return Routes(guessed | recorded, replace(only, name=BARE, guessed=True))
 
 
 def is_loopback(host: str) -> bool:
@@ -190,14 +216,14 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback
 
 
-def _stays_here(route: Route) -> bool:
+def stays_here(route: Route) -> bool:
     return route.origin == MOCK_ORIGIN or is_loopback(urlsplit(route.origin).hostname or "")
 
 
 def refuse_shared_upstream(routes: Routes, environ: Mapping[str, str]) -> None:
     """A bare upstream gets every SDK's requests, and so every vendor's key."""
     bare = routes.by_name.get(BARE)
-    if not bare or _stays_here(bare):
+    if not bare or stays_here(bare):
         return
     keys = {
         name: variable

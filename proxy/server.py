@@ -5,7 +5,7 @@ import logging
 import os
 import resource
 import socket
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -60,6 +60,8 @@ class Server:
         # How many requests came while their scope had no session, and what they are told.
         self.strays = 0
         self.when_no_session = NONE_SELECTED
+        # Hears of a request that was turned away while its scope had no session.
+        self.on_turned_away: Callable[[str], None] = lambda _: None
         if not is_loopback(host):
             self.control.token = token or os.urandom(24).hex()
         self._guard = Guard(host, allowed_hosts)
@@ -139,7 +141,7 @@ class Server:
             target = "/" + rest
         request = Request(http.method, target, end_to_end(http.headers.items()))
         if refusal := self._refusal(http, target):
-            await client.send(own_error(request, *refusal))
+            await self._turn_away(request, scope, *refusal, client)
         else:
             await self._answer(http, client, request, scope)
 
@@ -155,7 +157,7 @@ class Server:
             why = RetapeError(f"this connection is for {host} alone. Open one for each host.")
             await self._refuse(request, "", 421, why, client)
         elif _wants_websocket(http):
-            await client.send(own_error(request, *_NO_WEBSOCKETS))
+            await self._turn_away(request, "", *_NO_WEBSOCKETS, client)
         else:
             await self._answer(http, client, request, "")
 
@@ -169,7 +171,7 @@ class Server:
             await self._dispatch(http, client, http.rel_url.raw_path_qs)
         else:
             refusal = front.refusal(http.url.host_port_subcomponent or "")
-            await client.send(own_error(Request(http.method, http.raw_path), 403, refusal))
+            await self._turn_away(Request(http.method, http.raw_path), "", 403, refusal, client)
 
     async def _answer(
         self, http: web.BaseRequest, client: Connection, request: Request, scope: str
@@ -196,6 +198,15 @@ class Server:
             await session.refuse(request, status, why, client)
         else:
             await client.send(own_error(request, status, str(why)))
+
+    async def _turn_away(
+        self, request: Request, scope: str, status: int, why: str, client: Connection
+    ) -> None:
+        """Unlike a refusal, it fails no run: a client may fall back, and a page may be anyone's."""
+        said = f"{request.method} {request.endpoint.path[:200]} was refused with {status}: {why}"
+        session = self.sessions.get(scope)
+        (session.note_turned_away if session else self.on_turned_away)(said)
+        await client.send(own_error(request, status, why))
 
     def _refusal(self, http: web.BaseRequest, target: str) -> tuple[int, str] | None:
         if objection := self._guard.objection(http.headers):

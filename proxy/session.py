@@ -1,64 +1,33 @@
 """One run: a stack of sources, and what came of it."""
 
 import asyncio
-import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from ..errors import LimitExceeded, RetapeError
-from ..replay.library import Library
-from ..replay.matching.keys import Matcher
-from ..replay.matching.miss import Miss
+from ..replay.library import Library, Recording
 from ..store.cassette import Cassette
-from ..store.files import open_cassette
-from ..store.redaction import Redactor
-from ..store.tape import Tape
+from ..store.redact.redactor import Redactor
 from ..wire.content_coding import decoded
 from ..wire.exchange import Ending, Request
-from ..wire.vendors import keys_in
 from .connection import Connection
 from .injector import Injector
 from .journal import Journal
 from .pipeline import Call, ClientGone, Source, now, own_error
 from .playback import Playback
 from .recorder import Recorder
-from .routes import Routes, replay_routes
+from .routes import replay_routes
+from .setup import Setup
 from .upstream import Upstream
 
 if TYPE_CHECKING:
-    from ..store.writer import TapeWriter
+    from .destination import Destination
 
 _LISTED = 5
-
-
-@dataclass(frozen=True)
-class Setup:
-    """Replay gives `cassettes`. Recording gives `upstreams` and `save_to`."""
-
-    cassettes: Sequence[Cassette] = ()
-    upstreams: Routes | None = None
-    save_to: Path | None = None
-    append: bool = False
-    overwrite: bool = False
-    # Whether even a new or appended cassette changes only if the run succeeds.
-    tentative: bool = False
-    speed: float | None = None
-    strict: bool = False
-    faults: Sequence[str] = ()
-    seed: int | None = None
-    # A test arms the same faults when it records and when it replays. They must not fire twice.
-    reuse_faults: bool = False
-    matcher: Matcher = field(default_factory=Matcher)
-    # Whether `Session.cassette` is wanted, which holds every exchange in memory.
-    keep: bool = False
-    # What a miss tells the user to do.
-    remedy: Callable[[Miss], str] = lambda _: "Record it with `retape record --append`."
-    # The source of proxy settings, and of keys to redact.
-    environ: Mapping[str, str] = field(default_factory=os.environ.copy)
 
 
 @dataclass(slots=True)
@@ -86,6 +55,9 @@ class Observer:
     def warn(self, message: str) -> None:
         pass
 
+    def turned_away(self, message: str) -> None:
+        """A request never reached the session. That alone fails nothing: its client may adapt."""
+
 
 @dataclass
 class Outcome:
@@ -98,6 +70,10 @@ class Outcome:
     # Why the run could not be carried out.
     error: str | None = None
     saved: Path | None = None
+    # Why `saved` is not the cassette that was named.
+    withheld: str = ""
+    # Why each different request was refused before it reached the session.
+    turned_away: list[str] = field(default_factory=list[str])
 
 
 class Session:
@@ -106,32 +82,46 @@ class Session:
         self.routes = setup.upstreams or replay_routes(setup.cassettes)
         self._observer = observer or Observer()
         passwords = [unquote(r.userinfo.partition(":")[2]) for r in self.routes.by_name.values()]
-        self.redactor = Redactor([*keys_in(setup.environ), *passwords], self._observer.warn)
+        self.redactor = Redactor(
+            setup.environ, setup.secret_rules, keys=passwords, warn=self._observer.warn
+        )
         self.failed = asyncio.Event()
         self._error: str | None = None
         self._origins: Counter[str] = Counter()
         self._objections: list[str] = []
+        self._turned_away: list[str] = []
         self._calls = 0
         self._in_flight: dict[asyncio.Task[object], tuple[Call, Connection]] = {}
         self._upstream = Upstream(setup.environ, self.redactor.text) if setup.upstreams else None
-        self._playback = self._open_playback()
-        source = self._playback or self._upstream
-        assert source, "a session without upstreams has a playback"
-        self._injector = Injector(source, self._playback.disturb if self._playback else None)
-        if setup.faults:
-            self.arm(setup.faults, setup.seed)
-        self._writer = self._open_writer()
-        self.journal = Journal(self._writer, self.redactor, keep=setup.keep, only_new=setup.append)
+        self._destination = self._open_destination()
+        try:
+            self._playback = self._open_playback()
+            source = self._playback or self._upstream
+            assert source, "a session without upstreams has a playback"
+            self._injector = Injector(source, self._playback.disturb if self._playback else None)
+            if setup.faults:
+                self.arm(setup.faults, setup.seed)
+        except BaseException:
+            if self._destination:
+                self._destination.close("it never began", ())
+            raise
+        writer = self._destination and self._destination.writer
+        only_new = bool(self._playback and self._upstream)
+        self.journal = Journal(writer, self.redactor, keep=setup.keep, only_new=only_new)
         self._source: Source = (
-            Recorder(self._injector, self.journal) if self._writer or setup.keep else self._injector
+            Recorder(self._injector, self.journal) if writer or setup.keep else self._injector
         )
 
     def arm(self, faults: Sequence[str], seed: int | None = None) -> None:
-        reuse = self.setup.reuse_faults
-        recorded = self._playback.library.recorded_faults() if self._playback and reuse else ()
+        playback, reuse = self._playback, self.setup.reuse_faults
+        recorded = playback.library.recorded_faults() if playback and reuse else ()
         drawn = self._injector.arm(faults, seed, self._calls, recorded)
-        if self._playback and not self._upstream:
-            self._playback.expect_faults()
+        if playback:
+            playback.wanted_faults = self._injector.left_to_source
+            # A test with faults may be meant to break the recording of a test that has none.
+            playback.library.borrow(True)
+            if not self.setup.append:
+                playback.expect_faults()
         if drawn is not None and seed is None:
             self._observer.warn(f"faults fire at random; --seed {drawn} repeats this run")
 
@@ -175,6 +165,12 @@ class Session:
             self._objections.append(problem)
             self._observer.warn(problem)
 
+    def note_turned_away(self, why: str) -> None:
+        why = self.redactor.text(why)
+        if why not in self._turned_away and len(self._turned_away) < _LISTED:
+            self._turned_away.append(why)
+            self._observer.turned_away(why)
+
     def expect_stop(self) -> None:
         """From now on, a stream that is in flight and stops short was cut, not cancelled."""
         for call, _ in self._in_flight.values():
@@ -182,7 +178,8 @@ class Session:
 
     def outcome(self) -> Outcome:
         misses = list(self._playback.misses.values()) if self._playback else []
-        problems = [*misses, *self._objections]
+        refusals = self._playback.refusals.values() if self._playback else ()
+        problems = [*misses, *refusals, *self._objections]
         unfired = self._injector.unfired()
         problems += [
             f"the fault {fault} never fired, so it tested nothing. No exchange had a place for it."
@@ -191,28 +188,37 @@ class Session:
         if self._playback and self.setup.strict:
             problems += _strict_problems(self._playback.library)
         error = self._error or (self.journal.error and str(self.journal.error))
-        return Outcome(self._origins, problems, misses, unfired, error)
+        return Outcome(
+            self._origins, problems, misses, unfired, error, turned_away=self._turned_away
+        )
 
-    async def close(self, *, succeeded: bool) -> Outcome:
+    async def close(self, *, succeeded: bool, interrupted: bool = False) -> Outcome:
         """Cuts what is in flight. The new recording replaces an old one only if it `succeeded`."""
         await self._interrupt()
         await self.journal.close()
         if self._upstream:
             await self._upstream.close()
         outcome = self.outcome()
-        if self._writer:
-            self._save(self._writer, outcome, succeeded and not outcome.problems)
+        if self._destination:
+            # A saved replay is evidence, which is wanted most when the run failed.
+            live = bool(self.setup.upstreams)
+            failed = outcome.error or (live and (outcome.problems or not succeeded))
+            flaw = "the run failed" if failed else ""
+            flaw = "the run was interrupted" if live and interrupted else flaw
+            try:
+                outcome.saved = self._destination.close(flaw, self._still_wanted())
+            except RetapeError as error:
+                outcome.error = outcome.error or str(error)
+            outcome.withheld = self._destination.withheld
         return outcome
 
-    def _save(self, writer: "TapeWriter", outcome: Outcome, passed: bool) -> None:
-        self._release_appended()
-        worthwhile = self.journal.holds_success or not writer.replacing
-        # A saved replay is evidence, which is wanted most when the run failed.
-        wanted = (passed and worthwhile) or not self.setup.upstreams
-        try:
-            outcome.saved = writer.close(replace=wanted and not outcome.error)
-        except RetapeError as error:
-            outcome.error = outcome.error or str(error)
+    def _still_wanted(self) -> list[Recording]:
+        """The old recordings that a test's part of a shared cassette is to hold from now on."""
+        if not (self._playback and self.setup.owner):
+            return []
+        owner, playback = self.setup.owner, self._playback
+        wanted = (each for each in playback.library.recordings if each.owner == owner or each.plays)
+        return [each for each in wanted if each not in playback.superseded]
 
     def _admit(self, sent: Request) -> Call:
         route, target = self.routes.pick(sent.url)
@@ -274,43 +280,31 @@ class Session:
         if tasks:
             await asyncio.wait(tasks)
 
-    def _open_playback(self) -> Playback | None:
-        setup, cassettes = self.setup, self.setup.cassettes
-        if setup.append and setup.save_to and setup.save_to.exists():
-            cassettes = [open_cassette(str(setup.save_to))]
-        elif setup.upstreams:
+    def _open_destination(self) -> "Destination | None":
+        if self.setup.save_to is None:
             return None
+        # Writing needs SQLAlchemy, which is slow to import.
+        from .destination import open_destination
+
+        return open_destination(self.setup.save_to, self.setup, self.redactor)
+
+    def _open_playback(self) -> Playback | None:
+        setup = self.setup
+        cassettes = self._destination.cassettes if self._destination else setup.cassettes
+        if setup.upstreams and not cassettes:
+            return None
+        library = Library(cassettes, setup.matcher, self.redactor, owner=setup.owner)
+        # What a test records must not depend on another's recording, or on the state behind it.
+        library.borrow(not setup.upstreams)
         return Playback(
-            Library(cassettes, setup.matcher),
+            library,
             self.routes,
-            self.redactor,
+            setup.environ,
             speed=setup.speed,
             remedy=setup.remedy,
             fallback=self._upstream,
+            renews=setup.append,
         )
-
-    def _open_writer(self) -> "TapeWriter | None":
-        setup = self.setup
-        if setup.save_to is None:
-            return None
-        from ..store.writer import TapeWriter
-
-        keying = setup.matcher.fingerprint, setup.matcher.key
-        return TapeWriter(
-            setup.save_to,
-            self.redactor,
-            append=setup.append,
-            overwrite=setup.overwrite,
-            tentative=setup.tentative,
-            keying=keying,
-        )
-
-    def _release_appended(self) -> None:
-        """The log can be folded into the file only when no one reads it."""
-        if self._playback and self.setup.append:
-            for cassette in self._playback.library.cassettes:
-                if isinstance(cassette.exchanges, Tape):
-                    cassette.exchanges.close()
 
 
 def _strict_problems(library: Library) -> list[str]:

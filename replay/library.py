@@ -1,14 +1,18 @@
 """The recordings of some cassettes, found by key and handed out in recorded order."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from ..limits import MIB
 from ..store.cassette import Cassette
+from ..store.owners import NOBODY, owners_of
+from ..store.redact.placeholders import Numbers
+from ..store.redact.redactor import Redactor
 from ..store.tape import Tape
-from ..wire.exchange import Request, Response, header
-from .matching.keys import Matcher
+from ..wire.exchange import Headers, Request, Response, header
+from .matching.keys import Matcher, Normal
+from .matching.ties import Evidence, Ties
 
 # On retape's own answer to a miss. Saved, such an answer is evidence and not a recording.
 MISS_HEADER = "x-retape-miss"
@@ -21,6 +25,9 @@ class Recording:
     index: int
     key: bytes
     route: str
+    url: str
+    # The test that it was recorded for, in a shared cassette.
+    owner: str = NOBODY
     plays: int = 0
 
     def __str__(self) -> str:
@@ -32,6 +39,24 @@ class Recording:
             return exchanges.request(self.index)[0]
         return exchanges[self.index].request
 
+    def request_headers(self) -> Headers:
+        exchanges = self.cassette.exchanges
+        if isinstance(exchanges, Tape):
+            return exchanges.request_headers(self.index)
+        return exchanges[self.index].request.headers
+
+
+@dataclass(slots=True)
+class Asker:
+    """What a live request says besides its key."""
+
+    # Where it was sent. Equal addresses give equal fits.
+    address: Hashable
+    # How well a recording's address suits that one. At 0 it is another request's recording.
+    fit: Callable[[Recording], int]
+    # Not redacted.
+    headers: Headers
+
 
 @dataclass(slots=True)
 class _Queue:
@@ -40,30 +65,67 @@ class _Queue:
     position: int = 0
 
 
+@dataclass(slots=True)
+class _Rivals:
+    """Recordings that only headers can tell apart."""
+
+    recordings: list[Recording]
+    ties: Ties
+    queues: dict[Evidence, _Queue] = field(default_factory=dict[Evidence, _Queue])
+
+
 class Library:
-    def __init__(self, cassettes: Sequence[Cassette], matcher: Matcher) -> None:
+    def __init__(
+        self,
+        cassettes: Sequence[Cassette],
+        matcher: Matcher,
+        redactor: Redactor | None = None,
+        *,
+        owner: str | None = None,
+    ) -> None:
+        """With an `owner`, that test's own recordings come before any others."""
         self.cassettes = cassettes
         self.matcher = matcher
+        self.redactor = redactor or Redactor()
+        self._owner = owner
+        self._borrows = True
         self.recordings = [each for cassette in cassettes for each in self._index(cassette)]
         self._by_key: dict[bytes, list[Recording]] = {}
         for recording in self.recordings:
             self._by_key.setdefault(recording.key, []).append(recording)
-        self._queues: dict[tuple[bytes, str], _Queue] = {}
+        self._rivals: dict[tuple[bytes, Hashable], _Rivals] = {}
         self._owed: dict[bytes, list[Recording]] = {}
         self._responses: OrderedDict[Recording, Response] = OrderedDict()
         self._cached_bytes = 0
 
-    def find(self, key: bytes, route: str) -> Recording | None:
-        """The first unplayed recording with this key, else the last one. Plays nothing."""
-        if self._owed and (owed := self._owed.get(key)):
-            return owed[0]
-        queue = self._queues.get((key, route)) or self._queue(key, route)
-        if queue is None:
-            return None
+    def borrow(self, allowed: bool) -> None:
+        """Whether the owner may replay other tests' recordings, where it has none."""
+        self._borrows = allowed
+        self._rivals.clear()
+
+    def own(self) -> list[Recording]:
+        """The owner's recordings, or if it has none, those that nobody owns."""
+        mine = [each for each in self.recordings if each.owner == self._owner]
+        return mine or [each for each in self.recordings if each.owner == NOBODY]
+
+    def with_key(self, key: bytes) -> Sequence[Recording]:
+        return self._by_key.get(key, ())
+
+    def find(self, key: bytes, asker: Asker) -> Recording | None:
+        """The first unplayed recording of this request, else the last one. Plays nothing."""
+        queue = self._queue(key, asker)
         recordings = queue.recordings
+        if self._owed and (
+            owed := [each for each in self._owed.get(key, ()) if each in recordings]
+        ):
+            return owed[0]
         while queue.position < len(recordings) - 1 and recordings[queue.position].plays:
             queue.position += 1
-        return recordings[queue.position]
+        return recordings[queue.position] if recordings else None
+
+    def equals(self, key: bytes, asker: Asker) -> list[Recording]:
+        """All the recordings of this request, in order."""
+        return self._queue(key, asker).recordings
 
     def play(self, recording: Recording) -> None:
         if recording in self._owed.get(recording.key, ()):
@@ -80,13 +142,20 @@ class Library:
 
     def is_last(self, recording: Recording) -> bool:
         """Whether the client never sent this request again."""
-        return self._by_key[recording.key][-1] is recording
+        equal = reversed(self._by_key[recording.key])
+        return next(each for each in equal if each.owner == recording.owner) is recording
 
     def recorded_faults(self) -> set[str]:
-        return {fault for each in self.recordings for fault in self.response(each).faults}
+        return {fault for each in self.own() for fault in self.response(each).faults}
 
     def unplayed(self) -> list[Recording]:
-        return [recording for recording in self.recordings if not recording.plays]
+        """In a shared cassette, only those of the parts that this run is to play."""
+        due = {each.owner for each in self.recordings if each.plays or each.owner == self._owner}
+        return [e for e in self.recordings if not e.plays and e.owner in (due or {NOBODY})]
+
+    def normal(self, recording: Recording) -> Normal:
+        """Its request as this run would redact it, which may hide more than the recorder did."""
+        return self.matcher.normalise(self.redactor.request(recording.request(), Numbers()))
 
     def response(self, recording: Recording) -> Response:
         """Shared between plays: copy it to change it."""
@@ -101,25 +170,57 @@ class Library:
             self._cached_bytes -= _footprint(self._responses.popitem(last=False)[1])
         return response
 
-    def _queue(self, key: bytes, route: str) -> _Queue | None:
-        equal = self._by_key.get(key, [])
-        # The route only breaks ties.
-        chosen = [recording for recording in equal if recording.route == route] or equal
-        chosen = [each for each in chosen if not header(self.response(each).headers, MISS_HEADER)]
-        if len(chosen) > 1:
-            return self._queues.setdefault((key, route), _Queue(chosen))
-        # With no place to remember, keeping it would only make memory grow with the run.
-        return _Queue(chosen) if chosen else None
+    def _queue(self, key: bytes, asker: Asker) -> _Queue:
+        rivals = self._rivals.get((key, asker.address))
+        if rivals is None:
+            chosen = self._suited(self._by_key.get(key, []), asker)
+            if len(chosen) < 2:
+                # With no place to remember, keeping it would only make memory grow with the run.
+                return _Queue(chosen)
+            ties = Ties([each.request_headers() for each in chosen])
+            rivals = self._rivals[key, asker.address] = _Rivals(chosen, ties)
+        evidence = rivals.ties.evidence(asker.headers, self.redactor.headers)
+        if (queue := rivals.queues.get(evidence)) is None:
+            best = [rivals.recordings[place] for place in rivals.ties.best(evidence)]
+            queue = rivals.queues[evidence] = _Queue(best)
+        return queue
+
+    def _suited(self, equal: list[Recording], asker: Asker) -> list[Recording]:
+        fits = {
+            each: fit
+            for each in equal
+            if (fit := asker.fit(each)) and not header(self.response(each).headers, MISS_HEADER)
+        }
+        chosen = self._of_one_owner(list(fits)) if self._owner else list(fits)
+        if len(chosen) < 2:
+            return chosen
+        best = max(fits[each] for each in chosen)
+        return [each for each in chosen if fits[each] == best]
+
+    def _of_one_owner(self, equal: list[Recording]) -> list[Recording]:
+        parts: dict[str | None, list[Recording]] = {}
+        for each in equal:
+            parts.setdefault(each.owner, []).append(each)
+        if part := parts.get(self._owner) or parts.get(NOBODY):
+            return part
+        if not (parts and self._borrows):
+            return []
+        # Another test's faults are its own business.
+        return min(parts.values(), key=lambda part: any(self.response(e).faults for e in part))
 
     def _index(self, cassette: Cassette) -> Iterator[Recording]:
         exchanges, key_of = cassette.exchanges, self.matcher.key
+        owners = owners_of(cassette) if self._owner else [NOBODY] * len(exchanges)
         if isinstance(exchanges, Tape):
             for index, key in enumerate(exchanges.stored_keys(self.matcher.fingerprint)):
                 key = key or key_of(exchanges.request(index)[0])
-                yield Recording(cassette, index, key, exchanges.routes[index])
+                route, url = exchanges.routes[index], exchanges.urls[index]
+                yield Recording(cassette, index, key, route, url, owners[index])
         else:
             for index, exchange in enumerate(exchanges):
-                yield Recording(cassette, index, key_of(exchange.request), exchange.request.route)
+                request = exchange.request
+                key = key_of(request)
+                yield Recording(cassette, index, key, request.route, request.url, owners[index])
 
 
 def _footprint(response: Response) -> int:

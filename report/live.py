@@ -7,11 +7,12 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 
-from ..proxy.session import Handled, Observer, Outcome, Setup
+from ..proxy.session import Handled, Observer, Outcome
+from ..proxy.setup import Setup
 from ..wire.exchange import Ending
 from .terminal import Colour, count, inert, one_line, paint, takes_colour
 
-_TROUBLE = {"missed", "failed", "unreachable"}
+_TROUBLE = {"missed", "failed", "refused", "unreachable"}
 # Under load, lines go out in batches.
 _FLUSH_SECONDS = 0.02
 
@@ -59,6 +60,9 @@ class LiveReport(Observer):
             self._said.add(message)
             self.say(message, Colour.YELLOW)
 
+    def turned_away(self, message: str) -> None:
+        self.warn(message)
+
     def summary(self, setup: Setup, outcome: Outcome) -> None:
         origins = ", ".join(f"{number:,} {origin}" for origin, number in outcome.origins.items())
         total = count(outcome.origins.total(), "exchange")
@@ -98,7 +102,16 @@ def _where(setup: Setup, outcome: Outcome) -> str:
         return "" if outcome.error else f", so {setup.save_to} was not written"
     if outcome.saved == setup.save_to:
         return f" in {outcome.saved}"
+    return f", but {withheld_text(setup, outcome)}"
+
+
+def withheld_text(setup: Setup, outcome: Outcome) -> str:
+    """Says why a recording was left beside its cassette, and how to put it there all the same."""
+    new, cassette = str(outcome.saved), str(setup.save_to)
+    moving = ["mv", new, cassette]
+    if setup.owner:
+        moving = ["retape", "import", new, cassette, "-o", cassette, "--overwrite"]
     return (
-        f". The run failed or got no 2xx, so {setup.save_to} is as it was, "
-        f"and the new recording is in {outcome.saved}"
+        f"{outcome.withheld}. So {cassette} is as it was, and the new recording is in {new}. "
+        f"To use that one: {shlex.join(moving)}"
     )

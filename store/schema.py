@@ -1,9 +1,10 @@
 """The tables and views of a `.tape` file. docs/cassettes.md describes them."""
 
+from functools import cache
+
 from sqlalchemy import (
     Boolean,
     Column,
-    Connection,
     Float,
     Integer,
     LargeBinary,
@@ -11,6 +12,8 @@ from sqlalchemy import (
     Table,
     Text,
 )
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.schema import CreateTable
 
 from .tape import APPLICATION_ID, FORMAT_VERSION
 
@@ -102,10 +105,15 @@ SELECT exchange, (SELECT group_concat(bytes, '') FROM (
 FROM numbers JOIN requests USING (id) ORDER BY exchange
 """
 
+TABLES = _tables.tables
 
-def create(connection: Connection) -> None:
-    connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
-    connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT_VERSION}")
-    _tables.create_all(connection, checkfirst=False)
-    for view in _VIEWS.split(";"):
-        connection.exec_driver_sql(view.strip())
+
+@cache
+def definitions() -> list[str]:
+    """The statements that make an empty cassette."""
+    return [
+        f"PRAGMA application_id = {APPLICATION_ID}",
+        f"PRAGMA user_version = {FORMAT_VERSION}",
+        *(str(CreateTable(table).compile(dialect=sqlite.dialect())) for table in TABLES.values()),
+        *(view.strip() for view in _VIEWS.split(";")),
+    ]

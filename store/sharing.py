@@ -15,21 +15,23 @@ _REMEMBERED = 50_000
 
 
 class SharedParts:
-    def __init__(self, last_id: int) -> None:
+    def __init__(self) -> None:
         self._cutter = FastCDC(1024, min_size=512, max_size=4096)
         # With a seed of its own, no text can be written to collide with another.
         self._digest = partial(xxh3_128_digest, seed=int.from_bytes(os.urandom(8)))
-        self._last_id = last_id
+        self._last_id = 0
         self._recent: dict[bytes, int] = {}
         self._older: dict[bytes, int] = {}
 
-    def remember(self, part: bytes, part_id: int) -> None:
-        self._recent[self._digest(part)] = part_id
+    def remember(self, stored: list[tuple[int, bytes]]) -> None:
+        """Takes parts that are already stored, in the order of their ids."""
+        self._forget_oldest()
+        self._recent |= {self._digest(part): part_id for part_id, part in stored}
+        self._last_id = stored[-1][0]
 
     def share(self, body: bytes, new: list[tuple[int, bytes]]) -> list[list[int]]:
         """The body as runs of part ids, first to last. Parts not yet stored are added to `new`."""
-        if len(self._recent) > _REMEMBERED:
-            self._older, self._recent = self._recent, {}
+        self._forget_oldest()
         runs: list[list[int]] = []
         for cut in self._cutter.cut_buf(body):
             digest = self._digest(cut.data)
@@ -43,3 +45,7 @@ class SharedParts:
             else:
                 runs.append([part_id, part_id])
         return runs
+
+    def _forget_oldest(self) -> None:
+        if len(self._recent) > _REMEMBERED:
+            self._older, self._recent = self._recent, {}

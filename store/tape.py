@@ -1,22 +1,23 @@
-"""Reads a `.tape` file, and never changes it.
+"""Reads a `.tape` file. It never changes the file, and takes no lock on it.
 
 Its few queries go straight to the driver: importing SQLAlchemy, which defines and writes the
 tables, would double the time that replay takes to start.
 """
 
 import json
-import os
 import sqlite3
 import weakref
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, overload
+from sys import intern
+from typing import IO, Any, overload
 from zlib import crc32
 
 from ..errors import RetapeError
 from ..wire.exchange import Ending, Exchange, Execution, Headers, Request, Response
 from ..wire.jsontext import loads_exact
+from . import log
 from .cassette import Cassette
 
 FORMAT_VERSION = 1
@@ -27,6 +28,8 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 
 _HEADER_BYTES = 100
 _WAL_FLAG_OFFSET = 18
+_TABLES = ("meta", "parts", "requests", "responses", "executions")
+_ROWS_AT_ONCE = 64
 
 
 def head_of(path: Path) -> bytes:
@@ -38,32 +41,29 @@ def is_sqlite(path: Path) -> bool:
     return path.is_file() and head_of(path).startswith(SQLITE_MAGIC)
 
 
-def log_of(path: Path) -> Path:
-    """The write-ahead log, which exists while a recorder runs and after one was killed."""
-    return Path(f"{path.resolve()}-wal")
-
-
 class Tape(Sequence[Exchange]):
     """The exchanges of one file, each loaded when it is asked for."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, logged: IO[bytes] | None = None) -> None:
+        """`logged` is a recorder's log, to be read in place of the file."""
         self.name = name
-        path = Path(name)
-        head = head_of(path)
         with self._reading():
-            if len(head) < _HEADER_BYTES:
-                raise ValueError("it ends inside its header")
-            self._db = _connect(path.resolve(), logged=head[_WAL_FLAG_OFFSET] == 2)
+            self._db = _from_log(logged) if logged else _connect(Path(name).resolve())
             self.close = weakref.finalize(self, self._db.close)
             self._check_format()
-            rows = self._db.execute("SELECT id, key, route FROM requests ORDER BY id").fetchall()
+            rows = self._db.execute(
+                "SELECT id, key, route, url, started FROM requests ORDER BY id"
+            ).fetchall()
             self._ids: list[int] = [row[0] for row in rows]
             self._keys: list[bytes | None] = [row[1] for row in rows]
-            self.routes: list[str] = [row[2] for row in rows]
+            self.routes: list[str] = [intern(row[2]) for row in rows]
+            self.urls: list[str] = [intern(row[3]) for row in rows]
+            self.starts: list[float | None] = [row[4] for row in rows]
             self._meta: dict[str, Any] = {
                 name: json.loads(value)
                 for name, value in self._db.execute("SELECT name, value FROM meta")
             }
+        self.key_rules: str | None = self._meta.get(KEY_RULES)
 
     def cassette(self) -> Cassette:
         with self._reading():
@@ -79,7 +79,15 @@ class Tape(Sequence[Exchange]):
 
     def stored_keys(self, rules: str) -> Sequence[bytes | None]:
         """Each exchange's key, where one was stored under these matching rules."""
-        return self._keys if self._meta.get(KEY_RULES) == rules else [None] * len(self)
+        return self._keys if self.key_rules == rules else [None] * len(self)
+
+    def rows(self) -> Iterator[tuple[str, list[tuple[Any, ...]]]]:
+        """Each table's rows as they are stored, in order and a few at a time."""
+        with self._reading():
+            for table in _TABLES:
+                cursor = self._db.execute(f"SELECT * FROM {table} ORDER BY 1")
+                while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+                    yield table, rows
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -111,6 +119,11 @@ class Tape(Sequence[Exchange]):
             )
             _verify(body, checksum, f"request {index + 1}")
             return Request(method, url, _headers(headers), body, route), started
+
+    def request_headers(self, index: int) -> Headers:
+        with self._reading():
+            row = self._db.execute("SELECT headers FROM requests WHERE id = ?", (self._ids[index],))
+            return _headers(row.fetchone()[0])
 
     def response(self, index: int) -> Response:
         row_id = self._ids[index]
@@ -145,29 +158,52 @@ class Tape(Sequence[Exchange]):
         try:
             yield
         except (sqlite3.Error, ValueError, TypeError, AttributeError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                message = f"{self.name} is locked by another program. Close that and try again."
-            else:
-                message = (
-                    f"{self.name} is damaged ({error}). Restore it from version control, or record "
-                    "it again. If git changed its line ends, add `*.tape binary` to .gitattributes."
-                )
-            raise RetapeError(message) from error
+            raise RetapeError(
+                f"{self.name} is damaged ({error}). Restore it from version control, or record "
+                "it again. If git changed its line ends, add `*.tape binary` to .gitattributes."
+            ) from error
 
 
-def _connect(path: Path, *, logged: bool) -> sqlite3.Connection:
+def _from_log(logged: IO[bytes]) -> sqlite3.Connection:
+    from .database import fill
+
+    # With no name, it is a temporary file that is gone when it is closed.
+    db = sqlite3.connect("", check_same_thread=False)
+    with logged:
+        fill(db, log.commits(logged))
+    return db
+
+
+def _connect(path: Path) -> sqlite3.Connection:
     def connect(options: str) -> sqlite3.Connection:
         return sqlite3.connect(f"{path.as_uri()}?{options}", uri=True, check_same_thread=False)
 
-    if logged and not log_of(path).exists():
-        # SQLite would make a log beside a file that is marked as having one and has none.
-        return connect("immutable=1")
-    if logged and not (Path(f"{path}-shm").exists() or os.access(path.parent, os.W_OK)):
-        # The log's index cannot be made in a read-only folder. This keeps it in memory.
-        db = connect("mode=ro&vfs=unix-none")
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        return db
-    return connect("mode=ro")
+    head = head_of(path)
+    if len(head) < _HEADER_BYTES:
+        raise ValueError("it ends inside its header")
+    # A recorder of retape 0.1.0 that was killed left its last commits in SQLite's own log.
+    if head[_WAL_FLAG_OFFSET] == 2 and Path(f"{path}-wal").exists():
+        with_wal = connect("mode=ro&vfs=unix-none")
+        # This keeps the log's index in memory, so that the folder may be read-only.
+        with_wal.execute("PRAGMA locking_mode = EXCLUSIVE")
+        with closing(connect("immutable=1")) as alone:
+            if _continues(with_wal, alone):
+                return with_wal
+        with_wal.close()
+    return connect("immutable=1")
+
+
+def _continues(with_wal: sqlite3.Connection, alone: sqlite3.Connection) -> bool:
+    """Whether the log belongs to this file. SQLite itself goes by their names alone."""
+
+    def requests(db: sqlite3.Connection) -> set[tuple[Any, ...]] | None:
+        with suppress(sqlite3.DatabaseError):
+            if db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+                return set(db.execute("SELECT id, started, crc32 FROM requests"))
+        return None
+
+    before, after = requests(alone), requests(with_wal)
+    return before is None or (after is not None and before <= after)
 
 
 def _verify(body: bytes, checksum: int, what: str) -> None:

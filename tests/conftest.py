@@ -1,8 +1,24 @@
 import os
+import subprocess
+import sys
 
 import pytest
+from support import clean_env
 
 from retape.wire.vendors import PROVIDER_KEY_VARIABLES
+
+CLIENT = """
+import asyncio, json, os, urllib.request
+import pytest
+
+def ask(text, base=None):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+    url = (base or os.environ["OPENAI_BASE_URL"]) + "/chat/completions"
+    try:
+        return json.load(urllib.request.urlopen(url, body))["choices"][0]["message"]["content"]
+    except OSError as error:
+        return str(error)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -17,3 +33,21 @@ def _no_outside_settings(monkeypatch):
 @pytest.fixture
 def tape(tmp_path):
     return tmp_path / "run.tape"
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """Runs pytest on a suite of its own, as a user would."""
+
+    def run(tests, *arguments, ini="", env=None, upstream="mock"):
+        (tmp_path / "test_it.py").write_text(CLIENT + tests)
+        (tmp_path / "pytest.ini").write_text(f"[pytest]\n{ini}")
+        environ = clean_env(PYTHONDONTWRITEBYTECODE="1", RETAPE_UPSTREAM=upstream, **(env or {}))
+        argv = [sys.executable, "-m", "pytest", "-q", "--strict-markers", *arguments]
+        result = subprocess.run(
+            argv, cwd=tmp_path, env=environ, capture_output=True, text=True, timeout=100
+        )
+        return result.stdout + result.stderr
+
+    run.folder = tmp_path / "cassettes" / "test_it"
+    return run

@@ -29,7 +29,7 @@ with instrumented:
     from retape.store.formats import har, plain_yaml, vcr  # noqa: F401 (otherwise loaded late)
     from retape.store.formats.detect import read_foreign
     from retape.store.formats.text_writer import write_text
-    from retape.store.redaction import Redactor
+    from retape.store.redact.redactor import Redactor
     from retape.wire import sse
     from retape.wire.endpoints import Protocol
     from retape.wire.exchange import Exchange, Execution, Request, Response

@@ -14,7 +14,8 @@ from google.genai import types
 
 from retape.proxy.routes import recording_routes
 from retape.proxy.server import Server
-from retape.proxy.session import Session, Setup
+from retape.proxy.session import Session
+from retape.proxy.setup import Setup
 
 SCHEMA = {
     "type": "object",

@@ -8,18 +8,17 @@ import signal
 import sqlite3
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
 from support import DONE, Provider, Proxy, chat, chat_event, eventually, query, retape
 
-from retape.errors import RetapeError
 from retape.store.cassette import Cassette
 from retape.store.files import open_cassette
 from retape.store.writer import save_cassette
 from retape.wire.exchange import Ending, Exchange, Execution, Request, Response
 
+GEMINI = "/v1/models/m:streamGenerateContent"
 ASK = "import os, urllib.request as u; u.urlopen(os.environ['OPENAI_BASE_URL'] + '/x', b'new')"
 
 
@@ -112,7 +111,11 @@ def test_a_cassette_grows_with_the_conversation(tape, shape):
         ("/v1/chat/completions", DONE, None),
         ("/v1/messages", b'event: message_stop\ndata: {"type": "message_stop"}\n\n', None),
         ("/v1/responses", b'data: {"type":"response.completed"}\r\n\r\n', None),
-        ("/v1/models/m:streamGenerateContent", b'data: {"finishReason": "STOP"}\r\n', None),
+        (
+            "/v1/models/m:streamGenerateContent",
+            b'data: {"candidates": [{"finishReason": "STOP"}]}\r\n',
+            None,
+        ),
         ("/opaque", b"sized", 5),
     ],
 )
@@ -138,10 +141,32 @@ def test_an_exchange_is_committed_before_the_client_sees_its_end(tape, path, las
     assert (exchange.response.body, exchange.response.ending) == (last, "finished")
 
 
+@pytest.mark.parametrize(
+    ("path", "event"),
+    [
+        (GEMINI, {"candidates": [{"finishReason": "FINISH_REASON_UNSPECIFIED"}]}),
+        (GEMINI, {"candidates": [{"content": {"parts": [{"args": {"finishReason": "STOP"}}]}}]}),
+        ("/v1/messages", {"content_block": {"input": {"type": "message_stop"}}}),
+        ("/v1/responses", {"response": {"metadata": {"type": "response.completed"}}}),
+    ],
+)
+def test_a_stream_that_only_mentions_its_end_is_cancelled(tape, path, event):
+    def answer(call):
+        call.head()
+        call.chunk(b"data: %s\r\n\r\n" % json.dumps(event).encode())
+        call.wait_for_hang_up()
+
+    with Provider(answer) as provider, Proxy("record", tape, "--upstream", provider.url) as proxy:
+        with proxy.open(path) as response:
+            response.read1()
+        eventually(lambda: "#1" in proxy.stderr)
+    assert query(tape, "SELECT ending FROM exchanges") == [("cancelled",)]
+
+
 def test_a_copy_without_the_log_soon_has_every_exchange(tape, tmp_path):
     def copy_is_whole():
-        (tmp_path / "copy.tape").write_bytes(tape.read_bytes())
-        with suppress(RetapeError):
+        with suppress(FileNotFoundError):
+            (tmp_path / "copy.tape").write_bytes(tape.read_bytes())
             return requests_in(tmp_path / "copy.tape") == [b"kept"]
 
     with Provider() as provider, Proxy("record", tape, "--upstream", provider.url) as proxy:
@@ -187,24 +212,6 @@ def test_a_full_disk_fails_the_run_and_leaves_no_quiet_gap(tape):
     assert "Traceback" not in proxy.stderr
     assert 0 < len(ended) < 50
     assert requests_in(tape) == ended
-
-
-def test_a_writer_that_falls_behind_slows_the_intake(tape):
-    with (
-        Provider(lambda call: call.reply(bytes(1 << 20))) as provider,
-        Proxy("record", tape, "--upstream", provider.url) as proxy,
-        closing(sqlite3.connect(tape)) as blocker,
-        ThreadPoolExecutor(40) as pool,
-    ):
-        blocker.execute("BEGIN IMMEDIATE")
-        answers = []
-        for n in range(40):
-            answers.append(pool.submit(proxy.ask, body=b"%d" % n))
-            threading.Event().wait(0.03)
-        assert len(provider.calls) < 35
-        blocker.close()
-        assert [answer.result().status for answer in answers] == [200] * 40
-    assert len(requests_in(tape)) == 40
 
 
 def test_an_unwritable_path_is_a_clear_error(tmp_path):

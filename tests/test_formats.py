@@ -1,8 +1,12 @@
 """A cassette of each format version that was ever released opens whole. Never change the files."""
 
+import shutil
+import sqlite3
+from contextlib import closing
 from hashlib import sha256
 
-from support import CHAT, ROOT, Proxy, query
+import pytest
+from support import CHAT, ROOT, Proxy, chat, query
 
 from retape.store.files import open_cassette
 from retape.store.tape import FORMAT_VERSION
@@ -68,3 +72,37 @@ def test_version_1():
     assert cassette.meta == {"route:openai": ["https://api.openai.com", "/v1", ""]}
     with Proxy("replay", tape) as proxy:
         assert proxy.ask(body=OPENING + b"]}").body == ANSWER
+
+
+def test_version_1_matches_though_other_text_is_redacted_now():
+    """It has placeholders in an image's tag, in code and in a file's name, and a bare password."""
+    key = "-----BEGIN PRIVATE KEY-----\n{}-----END PRIVATE KEY-----"
+    texts = [
+        "pull docker://alpine:3.19@sha256:c5b1261d6d3e4307",
+        "access_token = base64.urlsafe_b64encode(raw)",
+        '{"password": "b7Kd02LmQx91"}',
+        key.format("MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7Hh2LwTt90Zq8\n" * 3),
+    ]
+    with Proxy("replay", FORMATS / "version-1-redacted.tape", "--strict") as proxy:
+        answers = [proxy.ask(body=chat(text)).body for text in texts]
+        answers.append(proxy.ask("/files?key=reports/q1.pdf", method="GET").body)
+        assert (answers, proxy.stop()) == ([b"answer %d" % n for n in range(1, 6)], 0)
+
+
+@pytest.mark.parametrize("replaced", [None, "at rest", "marked as logged"])
+def test_version_1_with_the_log_of_a_killed_recorder(tape, replaced):
+    shutil.copy(FORMATS / ("version-1.tape" if replaced else "version-1-killed.tape"), tape)
+    if replaced == "marked as logged":
+        with closing(sqlite3.connect(tape)) as db:
+            db.execute("PRAGMA journal_mode = WAL")
+    shutil.copy(FORMATS / "version-1-killed.tape-wal", f"{tape}-wal")
+    expected = [b"first", b"second"]
+    if replaced:
+        expected = [
+            e.request.body for e in open_cassette(str(FORMATS / "version-1.tape")).exchanges
+        ]
+    assert [each.request.body for each in open_cassette(str(tape)).exchanges] == expected
+    with Proxy("record", tape, "--append", "--upstream", "mock") as proxy:
+        proxy.ask(body=chat("new"))
+    assert query(tape, "SELECT count(*) FROM exchanges") == [(len(expected) + 1,)]
+    assert list(tape.parent.iterdir()) == [tape]

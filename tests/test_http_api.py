@@ -109,3 +109,27 @@ def test_from_node_with_the_official_package(tmp_path):
             timeout=100,
         )
     assert (result.returncode, "pass 2" in result.stdout) == (0, True), result.stdout
+
+
+def test_findings_heed_the_settings(tmp_path):
+    orphan = chat(messages=[{"role": "tool", "tool_call_id": "x", "content": "a"}])
+
+    def rules(**env):
+        with Proxy("serve", tmp_path, "--mode", "once", "--upstream", "mock", env=env) as proxy:
+            call(proxy, "PUT", "cassette", {"cassette": "a.tape"})
+            proxy.ask(f"/_s/a{CHAT}", orphan)
+            return [finding["rule"] for finding in call(proxy, "GET", "findings")[1]["findings"]]
+
+    first, *others = rules()
+    assert rules(RETAPE_IGNORE=first) == others
+
+
+def test_tests_that_give_their_names_share_a_cassette(tmp_path):
+    with Proxy("serve", tmp_path, "--mode", "overwrite", "--upstream", "mock") as proxy:
+        for name in "ab":
+            call(proxy, "PUT", "cassette", {"cassette": "all.tape", "test": name}, f"/_s/{name}")
+            proxy.ask(f"/_s/{name}{CHAT}", chat(name))
+        for name in "ab":
+            assert call(proxy, "DELETE", "cassette", scope=f"/_s/{name}")[1]["saved"] == "all.tape"
+    with Proxy("replay", tmp_path / "all.tape") as proxy:
+        assert [proxy.ask(body=chat(name)).status for name in "ab"] == [200, 200]

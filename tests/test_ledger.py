@@ -42,7 +42,7 @@ def test_reports_are_kept_redacted_and_in_order_with_the_exchanges(proxy, tape):
     assert proxy.ask(f"{LEDGER}/{first}", {"status": "finished"}).status == 200
     proxy.ask(CHAT, chat("second"))
     pay, look, wait = kept(proxy, tape)
-    assert (pay.arguments, pay.call_id) == ({"n": 2**70, "key": "[REDACTED]"}, "c1")
+    assert (pay.arguments, pay.call_id) == ({"n": 2**70, "key": "[REDACTED:1]"}, "c1")
     assert (pay.idempotency_key, pay.read_only, look.read_only) == ("k", False, True)
     assert [run.status for run in (pay, look, wait)] == ["finished", "cancelled", "started"]
     before, after = open_cassette(str(tape)).exchanges

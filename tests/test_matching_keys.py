@@ -14,9 +14,8 @@ from support import CHAT, ROOT, Provider, Proxy, chat, retape
 
 from retape.errors import LimitExceeded, RetapeError
 from retape.replay.matching import keys as matching
-from retape.replay.matching import user_rules
 from retape.replay.matching.keys import Matcher
-from retape.wire import agents, places
+from retape.wire import agents, places, user_patterns
 from retape.wire.endpoints import Protocol
 from retape.wire.selectors import Selector
 
@@ -143,7 +142,7 @@ RUNAWAY = r"(a|aa)+\1(?=b)c"
 
 
 def test_a_mask_that_runs_away_is_stopped(monkeypatch):
-    monkeypatch.setattr(user_rules, "MASK_SECONDS", 0.05)
+    monkeypatch.setattr(user_patterns, "PATTERN_SECONDS", 0.05)
     with pytest.raises(LimitExceeded, match="was stopped"):
         Matcher(masks=[RUNAWAY]).key(post(CHAT, chat("a" * 90 + "bc")))
 

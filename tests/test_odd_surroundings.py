@@ -110,13 +110,14 @@ def test_a_killed_recording_opens_in_a_read_only_folder(tape):
         proxy.ask(body=chat("a"))
         proxy.stop(signal.SIGKILL)
     script = (
-        "import os; from retape.store.tape import Tape; os.getuid() or os.setuid(65534);"
-        f"print(Tape({tape.name!r})[0].response.status)"
+        "import os, retape.store.database; from retape.store.files import open_cassette;"
+        "retape.store.schema.definitions(); os.getuid() or os.setuid(65534);"
+        f"print(open_cassette({tape.name!r}).exchanges[0].response.status)"
     )
     with tempfile.TemporaryDirectory() as folder:
-        for path in (tape, Path(f"{tape}-wal")):
-            Path(shutil.copy(path, folder)).chmod(0o444)
-        Path(folder).chmod(0o555)
+        shutil.copytree(tape.parent, folder, dirs_exist_ok=True)
+        for path in (Path(folder), *Path(folder).rglob("*")):
+            path.chmod(0o555)
         argv = [sys.executable, "-c", script]
         assert subprocess.check_output(argv, cwd=folder, env=clean_env(), timeout=60) == b"200\n"
 

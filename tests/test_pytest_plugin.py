@@ -1,39 +1,7 @@
 """The plugin, in suites of its own that run as a user's would."""
 
-import subprocess
-import sys
-
 import pytest
-from support import Provider, clean_env, query
-
-CLIENT = """
-import asyncio, json, os, urllib.request
-import pytest
-
-def ask(text, base=None):
-    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
-    url = (base or os.environ["OPENAI_BASE_URL"]) + "/chat/completions"
-    try:
-        return json.load(urllib.request.urlopen(url, body))["choices"][0]["message"]["content"]
-    except OSError as error:
-        return str(error)
-"""
-
-
-@pytest.fixture
-def suite(tmp_path):
-    def run(tests, *arguments, ini="", env=None, upstream="mock"):
-        (tmp_path / "test_it.py").write_text(CLIENT + tests)
-        (tmp_path / "pytest.ini").write_text(f"[pytest]\n{ini}")
-        environ = clean_env(PYTHONDONTWRITEBYTECODE="1", RETAPE_UPSTREAM=upstream, **(env or {}))
-        argv = [sys.executable, "-m", "pytest", "-q", "--strict-markers", *arguments]
-        result = subprocess.run(
-            argv, cwd=tmp_path, env=environ, capture_output=True, text=True, timeout=100
-        )
-        return result.stdout + result.stderr
-
-    run.folder = tmp_path / "cassettes" / "test_it"
-    return run
+from support import Provider, query
 
 
 def test_each_test_records_and_replays_its_own_cassette(suite):
@@ -211,7 +179,10 @@ def test_a_passing_test_says_when_its_cassette_was_not_replaced(suite):
     suite(tests, "--retape-mode=once")
     with Provider(lambda call: call.reply(b"{}", 401)) as provider:
         output = suite(tests, "--retape-mode=overwrite", upstream=provider.url)
-    assert ("1 passed" in output, "no answer was a 2xx" in output) == (True, True)
+    assert ("1 passed" in output, "failures that the old recording lacks (401)" in output) == (
+        True,
+        True,
+    )
 
 
 def test_a_client_made_in_a_replayed_test_has_the_key_to_record_the_next(suite):

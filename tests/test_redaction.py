@@ -9,7 +9,8 @@ import zlib
 import pytest
 from support import DONE, Provider, Proxy, chat, chat_event
 
-from retape.store.redaction import Redactor
+from retape.store.redact.placeholders import Numbers
+from retape.store.redact.redactor import Redactor
 from retape.wire.exchange import Exchange, Request, Response
 from retape.wire.reading import read_response
 
@@ -34,74 +35,11 @@ def call_event(index, arguments, name=None):
     )
 
 
-@pytest.mark.parametrize(
-    "secret",
-    [
-        SHAPED,
-        "sk-ant-api03-" + RANDOM,
-        "AIza" + RANDOM[:35],
-        "AKIA" + RANDOM[:16].upper(),
-        "AIzaSy" + RANDOM,
-        "ghp_" + RANDOM,
-    ],
-)
-@pytest.mark.parametrize(
-    "around",
-    ["{}", "key={}.", '"a\\n{}\\n"', "https://h.test/v1/{}/x", "\\u003d{}", "%20{}", "é{}"],
-)
-def test_shapes_go_wherever_they_stand_alone(secret, around):
-    assert Redactor().text(around.format(secret)) == around.format("[REDACTED]")
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (f"TAVILY_API_KEY={RANDOM}\\n", "TAVILY_API_KEY=[REDACTED]\\n"),
-        (f"{{'api_key': '{RANDOM}'}}", "{'api_key': '[REDACTED]'}"),
-        (f'apiKey: \\"{RANDOM}\\"', 'apiKey: \\"[REDACTED]\\"'),
-        (f"client_secret = {RANDOM}", "client_secret = [REDACTED]"),
-        (f"AWS_SECRET_ACCESS_KEY={RANDOM}", "AWS_SECRET_ACCESS_KEY=[REDACTED]"),
-        (f"authorization: bearer {RANDOM}", "authorization: bearer [REDACTED]"),
-        ("postgres://me:hunter2@db/x", "postgres://me:[REDACTED]@db/x"),
-        (f'"Authorization": "Bearer {RANDOM}"', '"Authorization": "Bearer [REDACTED]"'),
-        (f'{{"authorization_token":"{RANDOM}"}}', '{"authorization_token":"[REDACTED]"}'),
-        (f"PRIVATE KEY-----\\n{RANDOM * 3}\\n-----END", "PRIVATE KEY-----[REDACTED]-----END"),
-    ],
-)
-def test_labelled_secrets_go(text, expected):
-    assert Redactor().text(text) == expected == Redactor().text(expected)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "task-" + RANDOM,
-        f"gAAAA_x-{SHAPED}",
-        f'"signature":"{SHAPED}"',
-        f"{RANDOM}/AIza{RANDOM[:35]}+{RANDOM}",
-        "sk-learn-is-a-library-for-machine-learning",
-        "Bearer YOUR_API_KEY_GOES_HERE_PLEASE",
-        "https://h.test:8080/a@b",
-        "client_secret=settings.GOOGLE_CLIENT_SECRET",
-        "apiKey: process.env.OPENAI_API_KEY",
-        "access_token = self.oauth2_session.accessToken",
-        "Bearer authentication/authorization",
-        "postgres://user:password@localhost and redis://:$REDIS_PASSWORD@cache",
-    ],
-)
-def test_look_alikes_stay(text):
-    assert Redactor().text(text) == text
-
-
-@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
-def test_base64_stays(encode):
-    data = b'"' + encode(random.Random(8).randbytes(12_000_000)) + b'"'
-    assert Redactor().scrub(data) is data
-
-
 @pytest.mark.parametrize("key", ["test", "ollama", "not-needed", "dummy-api-key"])
 def test_a_short_placeholder_does_not_mangle_bodies(key):
-    request = Redactor().request(Request("POST", "/", [("x-api-key", key)], f"a {key}".encode()))
+    request = Redactor().request(
+        Request("POST", "/", [("x-api-key", key)], f"a {key}".encode()), Numbers()
+    )
     assert (request.headers, request.body) == ([("x-api-key", "[REDACTED]")], f"a {key}".encode())
 
 
@@ -131,7 +69,7 @@ def test_a_secret_split_across_deltas_goes(secret, path, event):
         lines = once.response.body.decode().split("\n\n")[:-1]
         assert (
             "".join(json.loads(line[6 + len(before) : -len(after)]) for line in lines)
-            == "it is [REDACTED], so"
+            == "it is [REDACTED:1], so"
         )
         offsets = [end for end, _ in once.response.chunks]
         assert (offsets, offsets[-1]) == (sorted(set(offsets)), len(once.response.body))
@@ -147,30 +85,41 @@ def test_interleaved_calls_are_redacted_and_it_says_so():
     warnings = []
     exchange = redacted(body, warn=warnings.append)
     calls = read_response(exchange.request, exchange.response).turn.tool_calls
-    assert [call.arguments for call in calls] == ['{"a":"[REDACTED]"}', second]
+    assert [call.arguments for call in calls] == ['{"a":"[REDACTED:1]"}', second]
     assert ["arguments of deploy" in warning for warning in warnings] == [True]
 
 
 @pytest.mark.parametrize(
     "value",
-    ["/next?page=2&token={}", "https://h.test/a?sig={}", '<https://h.test/?key={}>; rel="next"'],
+    [
+        "/next?page=2&token={}",
+        "https://h.test/a?sig={}",
+        '<https://h.test/?api_key={}>; rel="next"',
+    ],
 )
 def test_credentials_go_from_urls_in_headers(value):
-    headers = redacted(b"", headers=[("location", value.format("s3cret"))]).response.headers
+    headers = redacted(b"", headers=[("location", value.format(RANDOM))]).response.headers
     assert headers == [("location", value.format("[REDACTED]"))]
 
 
-def test_aws_event_streams_stay_valid():
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_aws_event_streams_stay_valid(wrapped):
     def message(payload):
         prelude = struct.pack(">II", 16 + len(payload), 0)
         start = prelude + struct.pack(">I", zlib.crc32(prelude)) + payload
         return start + struct.pack(">I", zlib.crc32(start))
 
+    def stream(*texts):
+        events = [b'{"delta":{"text":"%s"}}' % text.encode() for text in texts]
+        if wrapped:
+            events = [b'{"bytes":"%s","p":"abc"}' % base64.b64encode(event) for event in events]
+        return b"".join(map(message, events))
+
     headers = [("content-type", "application/vnd.amazon.eventstream")]
-    exchange = redacted(
-        message(b'{"text":"%s"}' % SHAPED.encode()), "/model/m/converse-stream", headers
-    )
-    assert exchange.response.body == message(b'{"text":"%s"}' % (b"*" * len(SHAPED)))
+    body = stream("a " + SHAPED[:12], SHAPED[12:], " b", f" {OWN}")
+    exchange = redacted(body, "/model/m/converse-stream", headers, [(len(body), 1.0)])
+    expected = stream("a [REDACTED:1]", "", " b", " [REDACTED:2]")
+    assert (exchange.response.body, exchange.response.chunks) == (expected, [(len(expected), 1.0)])
 
 
 def test_no_byte_written_or_printed_holds_a_key_and_replay_takes_another(tape):
@@ -209,7 +158,7 @@ def test_no_byte_written_or_printed_holds_a_key_and_replay_takes_another(tape):
         assert ask(player, "another-" + RANDOM, "x", "sk-" + RANDOM[::-1]).status == 401
         miss = ask(player, OWN, secrets[2], SHAPED, "!")
     assert miss.status == 400
-    assert tape.with_name("run.tape-wal").stat().st_size > 0
-    written = b"".join(path.read_bytes() for path in tape.parent.iterdir())
+    assert tape.with_name(".run.tape.work").joinpath("log").stat().st_size > 0
+    written = b"".join(path.read_bytes() for path in tape.parent.rglob("*") if path.is_file())
     written += miss.body + (recorder.stderr + player.stderr).encode()
     assert [secret for secret in secrets if secret.encode() in written] == []

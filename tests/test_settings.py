@@ -59,3 +59,10 @@ def test_flags_then_variables_then_the_file(tmp_path, env, flags, strict):
         "replay", ROOT / "cassettes/weather.tape", *flags, "--", "true", env=env, cwd=tmp_path
     )
     assert ("not played" in result.stderr) == strict
+
+
+def test_a_misspelt_variable_is_an_error_and_an_unrelated_one_is_not(tmp_path):
+    result = retape("show", tmp_path / "a.tape", env={"RETAPE_STIRCT": "1"})
+    assert (result.returncode, "Did you mean RETAPE_STRICT?" in result.stderr) == (2, True)
+    result = retape("show", tmp_path / "a.tape", env={"RETAPE_GIT_URL": "x"})
+    assert "does not exist" in result.stderr

@@ -135,3 +135,35 @@ for detached in (False, True):
     pids = [int(pid) for pid in retape("replay", DEMO, *python(script)).stdout.split()]
     assert len(pids) == 2
     eventually(lambda: not any(map(is_running, pids)), 5)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("record a.tape --upstream mock sh -c true", "record a.tape -- sh ..."),
+        ("replay a.tape b.tape sh agent.sh", "replay a.tape b.tape -- sh ..."),
+        ("sweep a.tape --reset true sh agent.sh", "sweep a.tape -- sh ..."),
+        ("record sh agent.sh", "record CASSETTE -- sh ..."),
+    ],
+)
+def test_a_missing_separator_gets_a_hint(tmp_path, typed, meant):
+    result = retape(*typed.split(), cwd=tmp_path)
+    assert (result.returncode, f"retape {meant}" in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("headers", "advice"),
+    [
+        ({"Origin": "http://app.test:3000"}, "--allow-host app.test"),
+        ({"Upgrade": "websocket", "Connection": "upgrade"}, "WebSockets are not recorded"),
+    ],
+)
+def test_a_request_that_is_turned_away_is_logged_with_the_right_advice(tape, headers, advice):
+    script = (
+        "import http.client, os; c = http.client.HTTPConnection(os.environ['RETAPE_URL'][7:]);"
+        f"c.request('GET', '/v1/realtime?key=Zq81mPx4', headers={headers!r}); c.getresponse()"
+    )
+    result = retape("record", tape, "--upstream", "mock", "--", sys.executable, "-c", script)
+    assert (result.returncode, result.stderr.count(advice)) == (1, 2)
+    assert "GET /v1/realtime was refused" in result.stderr
+    assert "went around" not in result.stderr

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from .endpoints import Endpoint, locate
+from .endpoints import Endpoint, confirmed, locate, origin_of
 
 # In order, with repeats kept. Names are lower case.
 Headers = list[tuple[str, str]]
@@ -73,7 +73,12 @@ class Request:
 
     @property
     def endpoint(self) -> Endpoint:
-        return locate(self.url)
+        endpoint = locate(self.url)
+        return confirmed(endpoint, self.method, self.body) if endpoint.doubtful else endpoint
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.url)
 
 
 @dataclass(slots=True)

@@ -18,7 +18,16 @@ _DELTA_FIELDS: dict[Protocol | None, tuple[str, ...]] = {
     Protocol.ANTHROPIC: ("text", "partial_json", "thinking"),
     Protocol.GEMINI: ("text", "stringValue"),
     # Ollama, Bedrock and the older completion APIs.
-    None: ("content", "text", "response", "thinking", "input", "completion", "delta"),
+    None: (
+        "content",
+        "text",
+        "response",
+        "thinking",
+        "input",
+        "completion",
+        "delta",
+        "partial_json",
+    ),
 }
 _FIELDS = sorted({field for fields in _DELTA_FIELDS.values() for field in fields})
 # With no opening quote, "content" also finds "reasoning_content", and searches start less often.
@@ -41,16 +50,30 @@ _TERMINAL = {
     Protocol.OPENAI_CHAT: re.compile(rb"\[DONE\](?<=[: ]\[DONE\])[ \t]*(?=[\r\n])"),
     Protocol.OPENAI_RESPONSES: re.compile(rb'"type": ?"response\.(?:completed|failed|incomplete)"'),
     Protocol.ANTHROPIC: re.compile(rb'"type": ?"message_stop"'),
-    Protocol.GEMINI: re.compile(rb'"finishReason": ?"\w'),
+    Protocol.GEMINI: re.compile(rb'"finishReason": ?"(?!FINISH_REASON_UNSPECIFIED")\w+"'),
 }
+# How many objects enclose the real mark. A call's arguments may hold the same member deeper down.
+_DEPTHS = {Protocol.OPENAI_RESPONSES: 1, Protocol.ANTHROPIC: 1, Protocol.GEMINI: 2}
+_ANY_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 # No marker is longer than this.
-TERMINAL_MARKER_BYTES = 40
+TERMINAL_MARKER_BYTES = 64
 
 
 def find_terminal(protocol: Protocol | None, stream: bytes | bytearray, start: int) -> int | None:
     """The offset just past the mark of a terminal event, searching from `start`."""
-    found = _TERMINAL[protocol or Protocol.OPENAI_CHAT].search(stream, start)
-    return found.end() if found else None
+    depth = _DEPTHS.get(protocol) if protocol else None
+    for found in _TERMINAL[protocol or Protocol.OPENAI_CHAT].finditer(stream, start):
+        if depth is None or _depth_at(stream, found.start()) == depth:
+            return found.end()
+    return None
+
+
+def _depth_at(stream: bytes | bytearray, place: int) -> int:
+    # From the start of its event, or of a stream that is one JSON array.
+    event = max(0, stream.rfind(b"\n\n", 0, place))
+    event = max(event, stream.rfind(b"\r\n\r\n", event, place))
+    structure = _ANY_STRING.sub(b"", stream[event:place])
+    return structure.count(b"{") - structure.count(b"}")
 
 
 class Fragments:

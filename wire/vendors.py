@@ -1,6 +1,5 @@
 """How each vendor's SDKs find their provider and their key."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -81,7 +80,3 @@ def host_matches(pattern: str, host: str) -> bool:
 
 def is_provider_host(host: str) -> bool:
     return any(host_matches(pattern, host) for pattern in PROVIDER_HOSTS)
-
-
-def keys_in(environ: Mapping[str, str]) -> list[str]:
-    return [environ[name].strip() for name in PROVIDER_KEY_VARIABLES if environ.get(name)]

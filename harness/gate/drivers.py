@@ -13,7 +13,7 @@ import aiohttp
 
 from ...proxy.ledger import take_report
 from ...proxy.pipeline import now
-from ...store.secrets import PLACEHOLDER_KEY
+from ...store.redact.placeholders import PLACEHOLDER_KEY
 from ...wire.endpoints import Protocol
 from ...wire.exchange import Request, Response
 from ...wire.jsontext import dumps

@@ -13,10 +13,9 @@ from pathlib import Path
 from ...proxy.pipeline import now
 from ...proxy.server import Server
 from ...store.cassette import Cassette
-from ...store.redaction import Redactor
+from ...store.redact.redactor import Redactor
 from ...wire.exchange import Exchange
 from ...wire.reading import turn_protocol
-from ...wire.vendors import keys_in
 from ..fixtures.sandbox import Sandbox, ToolError
 from ..fixtures.tools import schema_hash
 from ..signals import caught
@@ -51,7 +50,7 @@ async def drive(plan: Plan, environ: Mapping[str, str], on_progress: OnProgress)
             trial.error = "the run was interrupted."
     run.cassette.meta[META_KEY] = run.evidence.model_dump(mode="json", exclude_defaults=True)
     keys = [candidate.key for candidate in plan.candidates if candidate.key]
-    return Redactor([*keys_in(environ), *keys]).cassette(run.cassette)
+    return Redactor(environ, plan.secret_rules, keys=keys).cassette(run.cassette)
 
 
 class _Run:

@@ -11,6 +11,7 @@ from ...errors import RetapeError
 from ...proxy.faults.fault import Group
 from ...proxy.faults.spec import parse_fault
 from ...proxy.routes import BARE, MOCK_ORIGIN, Route, parse_route
+from ...store.redact.user_rules import SecretRules
 from ...wire.endpoints import Protocol
 from ...wire.vendors import VENDORS
 from ..keys import key_for
@@ -61,6 +62,7 @@ class Plan:
     repeat: int
     keep_going: bool
     context_tokens: int | None
+    secret_rules: SecretRules
 
 
 class Entry(Table):

@@ -9,8 +9,9 @@ from ...proxy.injector import Injector
 from ...proxy.pipeline import OWN_ERROR_HEADER, Call, Sink, play
 from ...proxy.recorder import Recorder
 from ...proxy.routes import BARE, Routes
-from ...proxy.session import Observer, Session, Setup
-from ...store.redaction import REDACTED
+from ...proxy.session import Observer, Session
+from ...proxy.setup import Setup
+from ...store.redact.placeholders import REDACTED
 from ...wire.composing import json_object
 from ...wire.exchange import Ending, Headers, Request, Response, header
 from ...wire.reading import read_error, read_response
@@ -32,7 +33,14 @@ class Relay(Session):
         self, candidate: Candidate, plan: Plan, seed: int, environ: Mapping[str, str]
     ) -> None:
         routes = Routes({BARE: candidate.route})
-        setup = Setup(upstreams=routes, faults=plan.faults, seed=seed, keep=True, environ=environ)
+        setup = Setup(
+            upstreams=routes,
+            faults=plan.faults,
+            seed=seed,
+            secret_rules=plan.secret_rules,
+            keep=True,
+            environ=environ,
+        )
         super().__init__(setup, Observer())
         self._candidate, self._plan = candidate, plan
         self._probe_faults = Injector(self._ask_candidate, None)

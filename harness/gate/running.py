@@ -7,8 +7,8 @@ from pathlib import Path
 from ...errors import RetapeError
 from ...proxy.server import run
 from ...store.files import open_cassette
-from ...store.redaction import Redactor
-from ...store.writer import TapeWriter, save_cassette
+from ...store.workspace import Workspace
+from ...store.writer import save_cassette
 from .driving import OnProgress, drive
 from .judging import judge_evidence
 from .plan import Plan
@@ -21,7 +21,8 @@ def run_gate(plan: Plan, save: Path | None, overwrite: bool, on_progress: OnProg
     """Raises RetapeError if no candidate could be tried at all."""
     path = save or EVIDENCE_FOLDER / f"gate-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}.tape"
     # A path that will not do is refused before any token is spent.
-    TapeWriter(path, Redactor(), overwrite=overwrite).discard()
+    with Workspace(path) as workspace:
+        workspace.check_replaceable(overwrite)
     cassette = run(drive(plan, os.environ.copy(), on_progress))
     trials = judge_evidence(cassette).candidates
     if all(one.trial.error and not any(stage.runs for stage in one.stages) for one in trials):

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from tempfile import TemporaryFile
@@ -12,12 +12,13 @@ from typing import IO
 from ...analyzers.verdict.judging import Run
 from ...errors import RetapeError
 from ...proxy.server import Server
-from ...proxy.session import Handled, Observer, Session, Setup
-from ...store.redaction import Redactor
-from ...wire.vendors import keys_in
+from ...proxy.session import Handled, Observer, Session
+from ...proxy.setup import Setup
+from ...store.redact.redactor import Redactor
 from ..environment import agent_settings
 from ..judging import run_of
 from ..process import Command
+from ..serving import only_refusals
 
 OUTPUT_CHARACTERS = 4000
 RESET_SECONDS = 600
@@ -54,7 +55,7 @@ class Runner:
 
     async def run(self, setup: Setup, deadline: float, max_requests: int | None = None) -> Observed:
         if self._reset:
-            await _reset(self._reset, setup.environ)
+            await _reset(self._reset, setup)
         limit, scope = _RequestLimit(max_requests), str(next(self._scopes))
         session = Session(setup, limit)
         started = time.perf_counter()
@@ -69,10 +70,13 @@ class Runner:
             finally:
                 self._server.sessions.pop(scope, None)
                 outcome = await session.close(succeeded=True)
+            if outcome.error:
+                raise RetapeError(outcome.error)
+            if not outcome.origins and outcome.turned_away:
+                outcome.problems.append(only_refusals(outcome))
+            # The exchanges first: the agent may have printed a secret that only they show as one.
+            run = run_of(session, outcome, status, hung=status is None)
             printed = _tail(output, session.redactor)
-        if outcome.error:
-            raise RetapeError(outcome.error)
-        run = run_of(session, outcome, status, hung=status is None)
         if outcome.saved:
             run = replace(run, cassette=replace(run.cassette, name=str(outcome.saved)))
         return Observed(run, printed, seconds)
@@ -100,10 +104,10 @@ async def _finish(command: Command, deadline: float, give_up: asyncio.Event) -> 
     return status
 
 
-async def _reset(script: str, environ: Mapping[str, str]) -> None:
+async def _reset(script: str, setup: Setup) -> None:
     """What a successful reset leaves running, such as a database, is meant to run."""
     with TemporaryFile() as output:
-        command, status = Command(["/bin/sh", "-c", script], environ, output), None
+        command, status = Command(["/bin/sh", "-c", script], setup.environ, output), None
         try:
             status = await asyncio.wait_for(command.wait(), RESET_SECONDS)
         except TimeoutError:
@@ -114,7 +118,9 @@ async def _reset(script: str, environ: Mapping[str, str]) -> None:
         if status != 0:
             how = f"exited with {status}" if status else f"had not ended after {RESET_SECONDS} s"
             message = f"the --reset command {how}. It must succeed before each run."
-            raise RetapeError(with_output(message, _tail(output, Redactor(keys_in(environ)))))
+            raise RetapeError(
+                with_output(message, _tail(output, Redactor(setup.environ, setup.secret_rules)))
+            )
 
 
 def _tail(output: IO[bytes], redactor: Redactor) -> str:

@@ -12,11 +12,11 @@ from ...analyzers.verdict.judging import Judgement, Run, judge
 from ...errors import RetapeError
 from ...proxy.faults.spec import parse_fault
 from ...proxy.server import Server
-from ...proxy.session import Setup
+from ...proxy.setup import Setup
 from ...replay.matching.keys import Matcher
 from ...store.cassette import Cassette
-from ...store.redaction import Redactor
-from ...wire.vendors import keys_in
+from ...store.redact.redactor import Redactor
+from ...store.redact.user_rules import SecretRules
 from ..remedy import recording_command
 from .plan import Trial, plan_sweep
 from .runner import Observed, Runner, with_output
@@ -45,6 +45,7 @@ class SweepOptions:
     seed: int | None = None
     ignore_paths: Sequence[str] = ()
     masks: Sequence[str] = ()
+    secret_rules: SecretRules = field(default_factory=SecretRules)
     # A folder for the runs' cassettes, and whether they are also to stay in memory.
     save: Path | None = None
     keep: bool = False
@@ -104,11 +105,14 @@ class _Sweeper:
             cassettes=[cassette],
             seed=options.seed,
             matcher=Matcher(options.ignore_paths, options.masks),
+            secret_rules=options.secret_rules,
             keep=True,
             overwrite=True,
-            remedy=lambda miss: recording_command([cassette], options.argv, miss),
+            remedy=lambda miss: recording_command(
+                [cassette], options.argv, options.secret_rules, miss
+            ),
         )
-        self._redactor = Redactor(keys_in(self._setup.environ))
+        self._redactor = Redactor(self._setup.environ, options.secret_rules)
 
     async def run(self, on_run: OnRun | None) -> Sweep:
         options = self._options
@@ -216,7 +220,17 @@ class _Sweeper:
             "--reset": [options.reset] if options.reset and verb == "sweep" else [],
         }
         words = [word for flag, values in flags.items() for v in values for word in (flag, v)]
-        command = shlex.join(["retape", verb, self._cassette.name, *words, "--", *options.argv])
+        command = shlex.join(
+            [
+                "retape",
+                verb,
+                self._cassette.name,
+                *words,
+                *options.secret_rules.flags(),
+                "--",
+                *options.argv,
+            ]
+        )
         if options.reset and verb == "replay":
             command = f"sh -c {shlex.quote(options.reset)} && {command}"
         return self._redactor.text(command)

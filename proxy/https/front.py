@@ -9,7 +9,7 @@ from hmac import compare_digest
 
 from ...errors import RetapeError
 from ..server import Server
-from ..session import Setup
+from ..setup import Setup
 from .authority import Authority
 from .hosts import Address, parse_address
 from .mitm import Interceptor

@@ -8,11 +8,12 @@ from hashlib import sha256
 
 from ...wire.editing import remove_calls, rename_calls
 from ...wire.exchange import Ending, Request, Response
-from ...wire.model import Turn
+from ...wire.model import Part, Text, ToolCall, Turn
 from ...wire.observations import Deviation
 from ...wire.reading import Reading, read_response
 from ..library import Library, Recording
 from ..matching.keys import Normal
+from ..matching.secrets import hidden
 from .alignment import Damage, Known, align
 from .history import History, Parts, Step, Unit, history_of, parts_of, signature, units_of
 
@@ -82,7 +83,7 @@ class Detours:
     ) -> Served:
         """Makes the response fit: no call whose result is `held`, and new ids if `again`."""
         if held or (again and self.disturbed):
-            calls = _turn(request, response).tool_calls
+            calls = self._turn(request, response).tool_calls
             answered = _positions([signature(call) for call in calls], held)
             new_ids = {call.id: self._new_id(call.id) for call in calls if call.id}
             response = rename_calls(request, remove_calls(request, response, answered), new_ids)
@@ -100,14 +101,14 @@ class Detours:
         served.response = delivered
         if not served.damaged:
             return False
-        was, got = _turn(served.request, served.meant), reading.turn if reading else Turn()
+        was, got = self._turn(served.request, served.meant), self._as_keyed(reading)
         broken = (
             delivered.ending is not Ending.FINISHED
             or not (reading and _is_intact(reading))
             or (got.parts, got.stop, got.error) != (was.parts, was.stop, was.error)
         )
         if context := self._recorded.get(served.recording):
-            recorded = _turn(served.request, self._library.response(served.recording))
+            recorded = self._turn(served.request, self._library.response(served.recording))
             calls = [signature(call) for call in recorded.tool_calls]
             undone = [signature(c.call) for c in (reading.calls if reading else ()) if not c.done]
             after, delivered_calls = units_of(context.parts), len(got.tool_calls)
@@ -158,7 +159,7 @@ class Detours:
             return history and _Context(history.frame, history.frame, False, history.parts)
         for index in reversed(range(before)):
             served = self._served[index]
-            turn = _turn(
+            turn = self._turn(
                 served.request,
                 replace(served.response, body=self.mapped_back(served.response.body)),
             )
@@ -173,7 +174,7 @@ class Detours:
         contexts: dict[Recording, _Context] = {}
         for recording in self._library.recordings:
             request = recording.request()
-            if history := history_of(request, self._library.matcher.normalise(request)):
+            if history := history_of(request, self._library.normal(recording)):
                 contexts[recording] = self._link(history, contexts)
         return contexts
 
@@ -185,8 +186,23 @@ class Detours:
                 return context.then(history, turn)
         return _Context(history.frame, history.frame, history.linked, history.parts)
 
+    def _turn(self, request: Request, response: Response) -> Turn:
+        return self._as_keyed(read_response(request, response))
+
+    def _as_keyed(self, reading: Reading | None) -> Turn:
+        """With its secrets as they stand in a history that repeats it."""
+        turn = reading.turn if reading else Turn()
+        parts: list[Part] = []
+        for part in turn.parts:
+            if isinstance(part, Text):
+                part = replace(part, text=hidden(self._library, part.text))
+            elif isinstance(part, ToolCall) and part.arguments:
+                part = replace(part, arguments=hidden(self._library, part.arguments))
+            parts.append(part)
+        return replace(turn, parts=parts)
+
     def _recorded_turn(self, recording: Recording) -> Turn:
-        return _turn(recording.request(), self._library.response(recording))
+        return self._turn(recording.request(), self._library.response(recording))
 
     @cached_property
     def _longest_first(self) -> list[tuple[Recording, list[Unit]]]:
@@ -201,11 +217,6 @@ class Detours:
             {unit for unit in units if isinstance(unit, Step)},
             {signature(call) for turn in turns for call in turn.tool_calls},
         )
-
-
-def _turn(request: Request, response: Response) -> Turn:
-    reading = read_response(request, response)
-    return reading.turn if reading else Turn()
 
 
 def _is_intact(reading: Reading) -> bool:

@@ -20,7 +20,7 @@ _BEFORE = re.compile(r"(?:\A|[^\w./~*)\]}⟦⟧%+-]|\\[nrt]|file://|\[[\d;]*m|(?
 _AFTER = r"(?![\w~@+#%\u0300-\u036f-]|\.+[\w-])"
 _OPENS_JSON = re.compile(r"\s*[{[]")
 _OPENS_OBJECT = re.compile(r'\s*{\s*"')
-_JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 
 
 class FolderFinder:
@@ -50,7 +50,7 @@ class FolderFinder:
         if _OPENS_JSON.match(text) and _is_json(text):
             if "\\" not in text and not self._pattern.search(text):
                 return text
-            return _JSON_STRING.sub(lambda found: self._in_json(found[0], replacement), text)
+            return JSON_STRING.sub(lambda found: self._in_json(found[0], replacement), text)
         # JSON that was cut short, or that is broken, still needs its escapes.
         written = _in_string if _OPENS_OBJECT.match(text) else str
         return self._pattern.sub(lambda found: self._replaced(found, replacement, written), text)
@@ -79,9 +79,14 @@ def is_specific(path: str) -> bool:
     return path.startswith("/") and bool(path.strip("/."))
 
 
+def shell_escaped(path: str) -> str:
+    """As one word of a shell command, with no quotes."""
+    return re.sub(r"[^\w./+@%=~,:\u0300-\u036f-]", r"\\\g<0>", path)
+
+
 def _spellings(path: str) -> list[str]:
     in_xml = html.escape(path), html.escape(path, quote=False)
-    in_json = [_in_string(path), json.dumps(path)[1:-1]]
+    in_json = [_in_string(path), json.dumps(path)[1:-1], shell_escaped(path)]
     # Twice, for JSON in a script in JSON.
     return [path, *in_json, *map(_in_string, in_json), *in_xml]
 

@@ -9,10 +9,11 @@ from urllib.parse import parse_qsl
 
 from blake3 import blake3
 
-from ...store.redaction import is_credential
+from ...store.redact.names import is_credential
+from ...store.redact.placeholders import CUE, REDACTED, plain
 from ...wire import agents
 from ...wire.endpoints import Protocol
-from ...wire.exchange import Request, header
+from ...wire.exchange import Headers, Request, header
 from ...wire.jsontext import canonical, dumps, key_spellings, loads_exact
 from ...wire.places import PLACES, Places
 from ...wire.scanning import scanner
@@ -24,8 +25,9 @@ from .user_rules import UserRules
 
 # Raise this with any change to how keys are made, or to what is redacted before they are.
 # The data in wire/places.py and wire/agents.py is part of the fingerprint by itself.
-_RULES_VERSION = 4
+_RULES_VERSION = 5
 _MULTIPART_BOUNDARY = re.compile(r'(?i)multipart/.*boundary="?([^";]+)')
+_find_secrets = scanner([CUE])
 
 
 @dataclass(slots=True)
@@ -40,6 +42,8 @@ class Normal:
     key: bytes
     # The folders that its agent labelled, by their names in `agents.FOLDERS`.
     folders: dict[str, str] = field(default_factory=dict[str, str])
+    # Whether its body holds a placeholder.
+    has_secrets: bool = False
 
 
 class Matcher:
@@ -55,20 +59,27 @@ class Matcher:
     def key(self, request: Request) -> bytes:
         return self.normalise(request).key
 
-    def normalise(self, request: Request) -> Normal:
-        """Raises LimitExceeded if a mask runs away."""
+    def normalise(self, request: Request, *, numbered: bool = False) -> Normal:
+        """Raises LimitExceeded if a mask runs away. If `numbered`, secrets keep their numbers."""
         endpoint = request.endpoint
         query = _query(endpoint.query) if endpoint.query else []
         query = self._user.query(query) if self._user else query
+        operation = endpoint.operation
+        if not endpoint.protocol:
+            operation = _plain(operation)
+            if wanted := header(request.headers, "range"):
+                query.append(("(Range)", wanted))
+        has_secrets = bool(_find_secrets(request.body))
+        data = plain(request.body) if has_secrets and not numbered else request.body
         folders: dict[str, str] = {}
         try:
-            body, packed = self._json(request.body, endpoint.protocol, folders)
+            body, packed = self._json(data, endpoint.protocol, folders)
         except (ValueError, RecursionError):
-            opaque = _opaque_body(request)
+            opaque = _opaque_body(request.headers, data)
             body = packed = self._user.opaque(opaque) if self._user else opaque
-        digest = blake3(dumps([request.method, endpoint.operation, query, body is packed]))
+        digest = blake3(dumps([request.method, operation, query, body is packed]))
         digest.update(packed)
-        return Normal(request.method, endpoint.operation, query, body, digest.digest(), folders)
+        return Normal(request.method, operation, query, body, digest.digest(), folders, has_secrets)
 
     def _json(
         self, data: bytes, protocol: Protocol | None, folders: dict[str, str]
@@ -144,13 +155,22 @@ def _renumber(body: Any, paths: list[str]) -> None:
 
 
 def _query(query: str) -> list[tuple[str, str]]:
+    """Without the credentials, which redaction has told from values that only have such a name."""
     pairs = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
-    return sorted((pair for pair in pairs if not is_credential(pair[0])), key=lambda pair: pair[0])
+    pairs = [(name, _plain(value)) for name, value in pairs]
+    kept = [(n, v) for n, v in pairs if not (is_credential(n) and (not v or v.endswith(REDACTED)))]
+    return sorted(kept, key=lambda pair: pair[0])
 
 
-def _opaque_body(request: Request) -> bytes:
+def _plain(text: str) -> str:
+    if "REDACTED" not in text:
+        return text
+    return plain(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+
+
+def _opaque_body(headers: Headers, body: bytes) -> bytes:
     # Clients draw a new boundary for each request.
-    if found := _MULTIPART_BOUNDARY.match(header(request.headers, "content-type") or ""):
-        parts = request.body.split(b"--" + found[1].encode(errors="surrogatepass"))
+    if found := _MULTIPART_BOUNDARY.match(header(headers, "content-type") or ""):
+        parts = body.split(b"--" + found[1].encode(errors="surrogatepass"))
         return b"".join(b"--%d%s" % (len(part), part) for part in parts)
-    return request.body
+    return body

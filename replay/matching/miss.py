@@ -50,10 +50,15 @@ class MissExplainer:
         self._library = library
         self._nearness = Nearness(library)
 
-    def explain(self, received: Normal) -> Miss:
+    def explain(
+        self, received: Normal, elsewhere: tuple[Recording, tuple[str, str, str]] | None = None
+    ) -> Miss:
+        """`elsewhere` is a recording of this request at another address, and how that differs."""
         title = f"{received.method} {received.operation}"
         if not self._library.recordings:
             return Miss(title, None, [])
+        if elsewhere:
+            return Miss(title, elsewhere[0], [_difference(*elsewhere[1])])
         nearest, recorded = self._nearness.nearest(received)
         found = list(islice(_differences(recorded, received), _DIFFERENCES_SHOWN))
         suggestion = None

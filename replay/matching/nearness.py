@@ -43,7 +43,9 @@ class Nearness:
             ends = b" ".join(self._sketches[recording].ends)
             return _overlap(words, _words(ends)), not recording.plays
 
-        finalists = [(each, self._normal(each)) for each in nlargest(_FINALISTS, tied, by_ends)]
+        finalists = [
+            (each, self._library.normal(each)) for each in nlargest(_FINALISTS, tied, by_ends)
+        ]
         everything = _all_words(received)
         return max(finalists, key=lambda each: _overlap(everything, _all_words(each[1])))
 
@@ -66,11 +68,8 @@ class Nearness:
         by_key: dict[bytes, _Sketch] = {}
         for recording in self._library.recordings:
             if recording.key not in by_key:
-                by_key[recording.key] = self._sketch(self._normal(recording))
+                by_key[recording.key] = self._sketch(self._library.normal(recording))
         self._sketches = {each: by_key[each.key] for each in self._library.recordings}
-
-    def _normal(self, recording: Recording) -> Normal:
-        return self._library.matcher.normalise(recording.request())
 
     def _sketch(self, request: Normal) -> _Sketch:
         body = request.body

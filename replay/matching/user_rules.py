@@ -1,16 +1,13 @@
 """The user's own rules for matching: `--ignore-path` and `--mask`."""
 
 from collections.abc import Sequence
-from time import process_time
 from typing import Any
 
-from ...errors import LimitExceeded, RetapeError
-from ...limits import MIB
+from ...errors import RetapeError
 from ...wire.selectors import Selector, child_keys
+from ...wire.user_patterns import UserPattern, deadline_for
 from .placeholders import ESCAPED_MARK, MARK, escaped, placeholder
 
-# For all masks on one request, and as much again for each MiB of it.
-MASK_SECONDS = 1.0
 _MASKED = placeholder("masked")
 
 
@@ -19,7 +16,7 @@ class UserRules:
 
     def __init__(self, ignore_paths: Sequence[str], masks: Sequence[str]) -> None:
         self._paths = [_ignored_path(text) for text in ignore_paths]
-        self._patterns = [_compile(pattern) for pattern in masks]
+        self._patterns = [UserPattern("--mask", pattern) for pattern in masks]
 
     def json(self, document: Any, size: int) -> Any:
         """Changes `document`, whose marks must have been escaped. `size` is in bytes."""
@@ -27,7 +24,7 @@ class UserRules:
             path.remove(document, placeholder("ignored"))
         holder = [document]
         if self._patterns:
-            self._walk(holder, process_time() + MASK_SECONDS * (1 + size / MIB))
+            self._walk(holder, deadline_for(size))
         return holder[0]
 
     def opaque(self, body: bytes) -> bytes:
@@ -42,7 +39,8 @@ class UserRules:
         return [(name, self.json(value.replace(MARK, ESCAPED_MARK), 0)) for name, value in pairs]
 
     def found_in(self, text: str) -> list[str]:
-        return [found[0] for pattern in self._patterns for found in pattern.finditer(text)]
+        deadline = deadline_for(len(text))
+        return [text[a:b] for pattern in self._patterns for a, b in pattern.spans(text, deadline)]
 
     def _walk(self, holder: Any, deadline: float) -> None:
         for key in child_keys(holder):
@@ -54,14 +52,7 @@ class UserRules:
 
     def _masked(self, text: str, deadline: float) -> str:
         for pattern in self._patterns:
-            try:
-                text = pattern.sub(_MASKED, text, timeout=max(deadline - process_time(), 1e-3))
-            except TimeoutError:
-                raise LimitExceeded(
-                    f"--mask '{pattern.pattern}' was stopped: it ran for over {MASK_SECONDS:g} s "
-                    "on one request. Start it with fixed text, and avoid a repeat inside a repeat, "
-                    "such as (a+)+."
-                ) from None
+            text = pattern.replace(text, _MASKED, deadline)
         return text
 
 
@@ -75,22 +66,3 @@ def _ignored_path(text: str) -> Selector:
             f"--ignore-path '{text}': {error}. Write a path as a miss shows it, such as "
             'metadata.trace_id, messages[*].id or metadata["a.b"].'
         ) from None
-
-
-def _compile(pattern: str) -> Any:
-    # Unlike `re`, it can be stopped. It is slow to import, and most runs have no mask.
-    import regex
-
-    try:
-        compiled = regex.compile(pattern)
-    except (regex.error, RecursionError, OverflowError, ValueError) as error:
-        raise RetapeError(
-            f"--mask '{pattern}' is not a regular expression: {error}. "
-            "Put a backslash before a character such as ( or [ to match it as it is."
-        ) from None
-    if compiled.fullmatch(""):
-        raise RetapeError(
-            f"--mask '{pattern}' matches empty text, and so every string. "
-            "Make it need at least one character, as with + in place of *."
-        )
-    return compiled

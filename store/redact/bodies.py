@@ -1,0 +1,96 @@
+"""Replaces bytes in a response, so that its chunks, lengths and checksums stay true."""
+
+import re
+from base64 import b64decode, b64encode
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import accumulate
+from zlib import crc32
+
+from ...wire.exchange import Request, Response
+from ...wire.fragments import Span
+from ...wire.framing import Framing, framing_of, split
+
+# Replace the bytes from the start to the end with these.
+Edit = tuple[int, int, bytes]
+# Gives the edits to a body that is text, in order and without overlap.
+Editor = Callable[[bytes, Framing], list[Edit]]
+
+# Bedrock's InvokeModel wraps each of the model's events like this.
+_WRAPPED = re.compile(rb'"bytes": ?"((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2,3}={1,2})?)"')
+
+
+def edited(data: bytes, edits: Iterable[Edit]) -> bytes:
+    pieces: list[bytes] = []
+    done = 0
+    for start, end, text in edits:
+        pieces += (data[done:start], text)
+        done = end
+    return b"".join([*pieces, data[done:]]) if pieces else data
+
+
+def spread(secret: Span, run: list[Span], placeholder: bytes) -> Iterable[Edit]:
+    """Edits to the fragments in `run` that replace a secret found in their joined text."""
+    offset = 0
+    for start, end in run:
+        first, last = max(secret[0] - offset, 0), min(secret[1] - offset, end - start)
+        if first < last:
+            yield start + first, start + last, placeholder
+            placeholder = b""
+        offset += end - start
+        if offset >= secret[1]:
+            return
+
+
+def edit_response(request: Request, response: Response, editor: Editor) -> Response:
+    """The same response if there is nothing to change."""
+    framing = framing_of(request, response)
+    if framing is Framing.EVENT_STREAM:
+        return _applied(response, _message_edits(response.body, editor))
+    return _applied(response, editor(response.body, framing))
+
+
+def _applied(response: Response, edits: list[Edit]) -> Response:
+    if not edits:
+        return response
+    starts = [start for start, _, _ in edits]
+    growth = [0, *accumulate(len(text) - (end - start) for start, end, text in edits)]
+    chunks: list[tuple[int, float]] = []
+    for offset, ms in response.chunks:
+        begun = bisect_right(starts, offset - 1)
+        moved = max(offset, edits[begun - 1][1] if begun else 0) + growth[begun]
+        if not chunks or moved > chunks[-1][0]:
+            chunks.append((moved, ms))
+    return replace(response, body=edited(response.body, edits), chunks=chunks)
+
+
+def _message_edits(stream: bytes, editor: Editor) -> list[Edit]:
+    """The editor sees AWS event-stream messages as lines, each with its payload unwrapped."""
+    events = split(stream, Framing.EVENT_STREAM)
+    payloads = [(e.data or b"") if e.whole else stream[e.start : e.end] for e in events]
+    wrapped = [_WRAPPED.search(payload) for payload in payloads]
+    texts = [b64decode(w[1]) if w else p for p, w in zip(payloads, wrapped, strict=True)]
+    starts = [0, *accumulate(len(text) + 1 for text in texts)]
+    by_message: dict[int, list[Edit]] = {}
+    for start, end, text in editor(b"\n".join(texts), Framing.NDJSON):
+        at = bisect_right(starts, start) - 1
+        by_message.setdefault(at, []).append((start - starts[at], end - starts[at], text))
+    edits: list[Edit] = []
+    for at, own in by_message.items():
+        event, payload = events[at], edited(texts[at], own)
+        if found := wrapped[at]:
+            payload = edited(payloads[at], [(*found.span(1), b64encode(payload))])
+        message = stream[event.start : event.end]
+        edits.append(
+            (event.start, event.end, _sealed(message, payload) if event.whole else payload)
+        )
+    return edits
+
+
+def _sealed(message: bytes, payload: bytes) -> bytes:
+    """A message has two lengths and their checksum, headers, a payload, and a checksum of all."""
+    headers = message[12 : 12 + int.from_bytes(message[4:8])]
+    prelude = (16 + len(headers) + len(payload)).to_bytes(4) + message[4:8]
+    start = prelude + crc32(prelude).to_bytes(4) + headers + payload
+    return start + crc32(start).to_bytes(4)

@@ -1,0 +1,91 @@
+"""Removes credentials from headers and URLs, and learns them so that they go everywhere else."""
+
+import re
+from base64 import b64decode
+from contextlib import suppress
+from urllib.parse import unquote
+
+from ...wire.exchange import Headers, Request
+from .finder import SecretFinder
+from .looks import reads_as_words
+from .names import ACCOUNT_HEADERS, Strength, is_credential, strength
+from .placeholders import REDACTED, fingerprinted
+
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|key|api-key) +")
+_SESSION_COOKIE = re.compile(
+    r"(?i)(?:^|; *)[\w.-]*(?:sess|sid|token|auth|jwt)[\w.-]*=([^;\s]{16,})"
+)
+_URL_PASSWORD = re.compile(r"\w+://[^/:@]*:([^/@]+)@")
+_NAMES_A_THING = re.compile(r".*\.[A-Za-z]\w{1,4}$|0x|[\d.-]+$|.* |.{,5}$")
+# Google's APIs take their key as `?key=`.
+_GOOGLE = re.compile(r"\w+://[^/]*\.googleapis\.com|(?:\w+://[^/]*)?(?:/upload)?/v1(?:alpha|beta)/")
+
+
+class Credentials:
+    def __init__(self, finder: SecretFinder, own: set[bytes]) -> None:
+        """`own` has the values of the secret-named variables, however short."""
+        self._finder = finder
+        self._own = own
+        # Goes up whenever a new one is learned.
+        self.seen = 0
+
+    def headers(self, headers: Headers) -> Headers:
+        return [
+            (pair[0], self._header(*pair)) if is_credential(pair[0]) else pair for pair in headers
+        ]
+
+    def url(self, url: str, request: Request | None = None) -> str:
+        if "@" in url and (password := _URL_PASSWORD.match(url)):
+            self.learn(unquote(password[1]))
+        base, mark, query = url.partition("?")
+        if not query:
+            return url
+        keyed = bool(request and (request.endpoint.protocol or _GOOGLE.match(base)))
+        return base + mark + "&".join(self._parameter(each, keyed) for each in query.split("&"))
+
+    def learn(self, secret: str) -> None:
+        self.seen += self._finder.known.learn(_bytes(secret), certain=True)
+
+    def _header(self, name: str, value: str) -> str:
+        if self._finder.keeps(_bytes(f"{name}: {value}")):
+            return value
+        if name.endswith("cookie"):
+            # Cookies also hold settings and ids, which recur in bodies as ordinary text.
+            for session in _SESSION_COOKIE.findall(value):
+                self.learn(session)
+            return REDACTED
+        if name in ACCOUNT_HEADERS and reads_as_words(_bytes(value)):
+            return REDACTED
+        return self._hidden(value)
+
+    def _hidden(self, value: str) -> str:
+        scheme = found[0] if (found := _SCHEME.match(value)) else ""
+        secret = value[len(scheme) :].strip()
+        if " " not in secret:
+            self.learn(secret)
+        if scheme.lower().startswith("basic"):
+            with suppress(ValueError):
+                user, _, password = b64decode(secret).decode().partition(":")
+                self.learn(password or user)
+        return scheme + REDACTED if secret else value
+
+    def _parameter(self, parameter: str, keyed: bool) -> str:
+        """A name such as `key` or `token` is as often that of a file or a project."""
+        spelt, _, value = parameter.partition("=")
+        name, value = unquote(spelt), unquote(value)
+        if not value or not is_credential(name) or self._finder.keeps(_bytes(f"{name}={value}")):
+            return parameter
+        if "[REDACTED" in value:
+            return parameter
+        data, level = _bytes(value), strength(_bytes(name))
+        named_so = level >= Strength.SECRET and name.lower() != "secret"
+        known = data in self._own or self._finder.find(data) or (keyed and name == "key")
+        if not (named_so or known) and (reads_as_words(data) or _NAMES_A_THING.match(value)):
+            return parameter
+        if named_so or known or not name.lower().endswith("key"):
+            return f"{spelt}={self._hidden(value)}"
+        return f"{spelt}={fingerprinted(value)}"
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
