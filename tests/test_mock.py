@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from support import SHARED, logged_exchanges, needs_shared, traffic_files
+from support import SHARED, chat, logged_exchanges, needs_shared, traffic_files
 
 from retape.analyzers.check import Options, check_cassette
 from retape.replay.mock import provider as mock
@@ -202,3 +202,20 @@ def test_a_coding_agent_asked_to_run_a_command_gets_its_shell(agent, tool):
     turns = [read_response(request, MockProvider().answer(request)).turn for request in requests]
     assert [call.name for call in turns[-2].tool_calls] == [tool]
     assert turns[-1].text.startswith(f"{tool} returned")
+
+
+@pytest.mark.parametrize(
+    ("schema", "answer"),
+    [
+        ({"type": "object", "additionalProperties": False}, {}),
+        ({"type": "boolean"}, False),
+        ({"type": "array", "maxItems": 0}, []),
+        ({"const": 0}, 0),
+        ({"type": "null"}, None),
+    ],
+)
+def test_an_output_schemas_example_may_be_empty_or_false(schema, answer):
+    form = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
+    body = json.dumps(chat("hi", response_format=form)).encode()
+    response = MockProvider().answer(Request("POST", "/v1/chat/completions", [], body))
+    assert json.loads(response.body)["choices"][0]["message"]["content"] == json.dumps(answer)

@@ -156,7 +156,9 @@ def _compose(
         return parts
     said = text.reply(prompt, [conversation.instructions, *text.texts_in(before)], results)
     if preferences.output_schema is not None:
-        said = dumps(example(preferences.output_schema) or {"answer": said}).decode()
+        # An empty schema is how a request asks for any JSON at all.
+        schema = preferences.output_schema
+        said = dumps(example(schema) if schema else {"answer": said}).decode()
     return [*parts, Text(said)]
 
 
