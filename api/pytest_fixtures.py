@@ -4,13 +4,16 @@ Otherwise its requests would be in the cassette of whichever test happened to us
 """
 
 from collections.abc import Generator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..errors import RetapeError
+from ..store.cassette import Cassette
 from ..store.files import open_cassette
-from ..store.owners import NOBODY, owners_of, recorded_at
+from ..store.owners import recorded_at
 from .recording import Recording
 
 
@@ -36,8 +39,11 @@ class FixtureRecorder:
         mode, phase = self._settings.get("mode", "replay"), Phase()
         with ExitStack() as stack:
             age = self._age(owner)
-            left_to_test = not age and (mode == "replay" or (mode == "once" and _may_hold_it(test)))
-            if left_to_test:
+            lent = partial(_cassettes_beside, test.path) if test and not age else None
+            if not age and (mode == "replay" or (mode == "once" and test and test.only_replays)):
+                if test:
+                    test.lend(lent)
+                    stack.callback(test.lend, None)
                 yield phase
                 return
             if mode != "replay" and (mode, age) != ("once", "old"):
@@ -46,6 +52,7 @@ class FixtureRecorder:
                 mode = "append" if self._age(owner) == "new" else mode
             settings = self._settings | {"test": owner, "mode": mode}
             recording = Recording(self._path, settings, how=self._how, inside=test)
+            recording.lend(lent)
             stack.callback(recording.close, succeeded=False)
             yield phase
             recording.close(succeeded=phase.error is None)
@@ -53,7 +60,7 @@ class FixtureRecorder:
 
     def _age(self, owner: str) -> str:
         """Gives "new" if this run of the suite recorded it, "old" if an earlier one did."""
-        at = recorded_at(open_cassette(str(self._path)), owner) if self._path.exists() else None
+        at = recorded_at(open_cassette(str(self._path))).get(owner) if self._path.exists() else None
         return "" if at is None else "new" if at >= self._began else "old"
 
     def _turn(self, owner: str) -> AbstractContextManager[object]:
@@ -63,6 +70,11 @@ class FixtureRecorder:
         return Workspace(part_path(self._path, f"{owner} turn"), wait=True)
 
 
-def _may_hold_it(test: Recording | None) -> bool:
-    """A cassette from retape 0.1.0 has a fixture's requests among those of the test."""
-    return test is not None and any(NOBODY in owners_of(cassette) for cassette in test.replayed)
+def _cassettes_beside(test: Path) -> list[Cassette]:
+    """retape 0.1.0 put a fixture's requests in the cassette of the first test that used it."""
+    cassettes: list[Cassette] = []
+    for path in dict.fromkeys([test, *sorted(test.parent.glob("*.tape"))]):
+        with suppress(RetapeError):
+            if not recorded_at(cassette := open_cassette(str(path))) or path == test:
+                cassettes.append(cassette)
+    return cassettes

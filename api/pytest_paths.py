@@ -33,10 +33,10 @@ def owner_name(item: pytest.Item, cassette: Path) -> str:
     return f"{os.path.relpath(item.path, cassette.parent)}::{_safe(_name(item))}"
 
 
-def fixture_place(definition: Any, request: Any) -> tuple[Path, str]:
+def fixture_place(definition: Any, request: Any, parameters: str) -> tuple[Path, str]:
     """The cassette of a fixture that outlives a test, and its name there."""
     node, root = request.node, request.config.rootpath
-    name = definition.argname + (f"[{request.param_index}]" if hasattr(request, "param") else "")
+    name = _safe(definition.argname + (parameters and f"[{parameters}]"))
     if definition.scope in ("class", "module"):
         cassette = named_cassette(node) or node.path.parent / _FOLDER / node.path.stem / _FIXTURES
         name = ".".join([*_classes(node), name])

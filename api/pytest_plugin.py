@@ -1,7 +1,9 @@
 """The pytest plugin. Every suite loads this file, so it imports no more of retape until it must."""
 
+import json
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
 
 _SUITE = pytest.StashKey["Suite"]()
 _BEGAN = pytest.StashKey[float]()
+# For each fixture that outlives a test, the parameters that it was last set up with.
+_PARAMETERS = pytest.StashKey[dict[str, list[str]]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -84,11 +88,27 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any]:
-    stash = request.config.stash
-    if fixturedef.scope == "function" or _SUITE not in stash:
+    if fixturedef.scope == "function":
         yield
+        return
+    stash = request.config.stash
+    known = stash.setdefault(_PARAMETERS, {})
+    inherited = [each for name in fixturedef.argnames for each in known.get(name, ())]
+    parameters = known[fixturedef.argname] = [*inherited, *_parameter(request)]
+    if _SUITE in stash:
+        suite, began = stash[_SUITE], stash[_BEGAN]
+        yield from suite.around_fixture(fixturedef, request, "-".join(parameters), began)
     else:
-        yield from stash[_SUITE].around_fixture(fixturedef, request, stash[_BEGAN])
+        yield
+
+
+def _parameter(request: Any) -> list[str]:
+    """By its value where that reads the same in every run, and else by its place."""
+    if not hasattr(request, "param"):
+        return []
+    with suppress(TypeError, ValueError):
+        return [json.dumps(request.param, sort_keys=True).strip('"')]
+    return [str(getattr(request.param, "__name__", None) or request.param_index)]
 
 
 @pytest.hookimpl(hookwrapper=True)

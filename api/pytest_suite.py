@@ -84,16 +84,21 @@ class Suite:
         return self._current
 
     def around_fixture(
-        self, definition: Any, request: pytest.FixtureRequest, began: float
+        self, definition: Any, request: pytest.FixtureRequest, parameters: str, began: float
     ) -> Generator[None, Any]:
         """Wraps the setting up of a fixture that outlives a test, and its tearing down."""
-        if not (self._current or self._release) or definition.func.__module__.startswith(
+        is_pytests = definition.scope == "session" and definition.func.__module__.startswith(
             "_pytest."
-        ):
+        )
+        if is_pytests or not (self._current or self._release):
             yield
             return
-        path, owner = fixture_place(definition, request)
+        path, owner = fixture_place(definition, request, parameters)
         settings = self._current_settings if self._current else self._settings
+        whole = _runs_all(request.session, only_modules=definition.scope in ("class", "module"))
+        if settings.get("mode") == "overwrite" and not whole:
+            # The recordings of the tests that are left out were made with its old answers.
+            settings = settings | {"mode": "append"}
         recorder, teardown = FixtureRecorder(path, settings, began, _HOW), ExitStack()
         # Finalizers run last to first, so these two enclose the fixture's own.
         request.addfinalizer(teardown.close)
@@ -140,20 +145,15 @@ class Suite:
                 result.force_exception(_failure(error))
 
     def _all_that_share(self, cassette: Path, session: pytest.Session) -> list[str]:
-        """Empty unless this run has collected every test in the cassette's folder and below."""
-        config, cassette = session.config, cassette.resolve()
-        whole = any(
-            cassette.is_relative_to((config.invocation_params.dir / argument).resolve())
-            for argument in config.args
-        )
-        if not whole or session.testsfailed or any(config.getoption(n, None) for n in _SELECTING):
+        """Empty unless this is a run of the whole suite."""
+        if not _runs_all(session, only_modules=False):
             return []
         if self._sharing is None:
             self._sharing = {}
             for item in session.items:
                 if named := named_cassette(item):
                     self._sharing.setdefault(named.resolve(), []).append(owner_name(item, named))
-        return self._sharing.get(cassette, [])
+        return self._sharing.get(cassette.resolve(), [])
 
     def _new_strays(self) -> bool:
         seen, self._strays = self._strays, background().server.strays
@@ -163,6 +163,18 @@ class Suite:
         if self._current:
             self._current.close(succeeded=False)
         self.release_process()
+
+
+def _runs_all(session: pytest.Session, *, only_modules: bool) -> bool:
+    """Whether no test of the suite is left out, or with `only_modules`, none of its modules'."""
+    config = session.config
+    if any(config.getoption(name, None) for name in _SELECTING):
+        return False
+    if only_modules:
+        return not any("::" in argument for argument in config.args)
+    given = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
+    roots = [(config.rootpath / each).resolve() for each in config.getini("testpaths") or ["."]]
+    return all(any(map(root.is_relative_to, given)) for root in roots)
 
 
 def _failure(error: Exception) -> BaseException:

@@ -65,10 +65,11 @@ class Recording:
         else:
             opening = self._background.open(setup, self._notes, inside and inside._scope)
         self._scope, self._session = self._background.run(opening)
+        self.only_replays = self._session.routes.offline
         self.url = self._background.server.url(self._scope)
         # The variables that point a client, or a child process, here.
         self.env = agent_settings(self._session.routes, self.url, environ)
-        if setup.cassettes and setup.upstreams:
+        if setup.upstreams and any(each.exchanges for each in setup.cassettes):
             # It may have nothing to record, and its client must still be made with a key.
             self.env = absent_keys(environ) | self.env
         if settings.get("mode") == "once":
@@ -107,11 +108,6 @@ class Recording:
     def executions(self) -> list[Execution]:
         """The runs that tools have reported so far."""
         return list(self._session.journal.executions)
-
-    @property
-    def replayed(self) -> "Sequence[Cassette]":
-        """The cassettes that it answers from."""
-        return self._session.setup.cassettes
 
     @property
     def missed(self) -> bool:
@@ -177,6 +173,10 @@ class Recording:
             beside.add_note(f"retape: {text}")
         elif text:
             raise RetapeError(text) if outcome.error else RunFailed(text)
+
+    def lend(self, cassettes: "Callable[[], Sequence[Cassette]] | None") -> None:
+        """For the plugin: more cassettes to answer from."""
+        self._on_server(lambda: self._session.lend(cassettes))
 
     def _outcome_so_far(self) -> Outcome:
         return self._outcome or self._on_server(self._session.outcome)

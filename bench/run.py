@@ -5,7 +5,17 @@ from importlib import import_module
 
 from programs import print_rows
 
-BENCHMARKS = ("throughput", "pacing", "launch", "suite", "check", "sweep", "scaling", "https")
+BENCHMARKS = (
+    "throughput",
+    "pacing",
+    "launch",
+    "suite",
+    "check",
+    "sweep",
+    "scaling",
+    "https",
+    "redaction",
+)
 
 if __name__ == "__main__":
     print_rows([("Work", "retape", "Beside it"), ("---", "---", "---")])

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 from programs import Row, Running, aimock, mitmproxy, mitmproxy_replay, print_rows, provider, retape
 from workload import EVENTS, PATH, answer_text, question, request_body
@@ -98,8 +99,13 @@ def record_row(folder: Path, what: str) -> Row:
         mitmproxy(folder, upstream.url, "-w", folder / "recorded") as other,
     ):
         measured, served = rates({"retape": ours, "aimock": peer, "mitmproxy": other}, folder)
+        # The cassette's file is built from the log at the end, outside the timed rounds.
+        began = perf_counter()
+        ours.process.terminate()
+        ours.process.wait()
+        ending = f"then {perf_counter() - began:.1f} s to build {tape.stat().st_size / 1e6:.0f} MB"
     assert len(open_cassette(str(tape)).exchanges) >= served
-    return row(f"Recording, {what}", measured)
+    return row(f"Recording, {what}; {ending}", measured)
 
 
 def run() -> list[Row]:

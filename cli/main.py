@@ -78,7 +78,9 @@ class _Command(TyperCommand):
         for at in words:
             # On some file systems every file may be executed, a cassette too.
             is_cassette = os.path.exists(args[at]) and not _is_program(args[at])
-            if which(args[at]) and not is_cassette and (at != words[0] or len(words) > 1):
+            is_extra = at != words[0] and self.name in ("record", "sweep")
+            is_program = which(args[at]) and not is_cassette and len(words) > 1
+            if is_extra or is_program:
                 cassette = ["CASSETTE"] if at == words[0] and self.name != "gate" else []
                 named = cassette or [args[word] for word in words if word < at]
                 typed = shlex.join(["retape", self.name or "", *named, "--", args[at], "..."])

@@ -42,14 +42,14 @@ def setup_for(
     )
     to_read = path.exists() and (owner or mode in ("replay", "once"))
     cassette = open_cassette(str(path), setup.secret_rules) if to_read else None
-    recorded = cassette and (not owner or recorded_at(cassette, owner))
+    recorded = cassette and (not owner or owner in recorded_at(cassette))
     if mode == "replay" or (mode == "once" and recorded):
         return _replaying(replace(setup, strict=settings.get("strict", False)), path, cassette, how)
     routes = recording_routes(settings.get("upstream", ()), environ)
     refuse_shared_upstream(routes, environ)
     return replace(
         setup,
-        cassettes=[cassette] if cassette and mode != "overwrite" else (),
+        cassettes=[cassette or Cassette(str(path), [])] if owner and mode != "overwrite" else (),
         upstreams=routes,
         save_to=path,
         append=mode == "append",

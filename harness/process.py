@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import termios
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -101,6 +102,15 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+async def took_the_keyboard() -> bool:
+    """True as soon as Ctrl-C at the terminal sends no signal, and False if there is no terminal."""
+    with suppress(termios.error):
+        while termios.tcgetattr(0)[3] & termios.ISIG:  # noqa: ASYNC110 (nothing announces it)
+            await asyncio.sleep(0.05)
+        return True
+    return False
 
 
 class GroupWitness:

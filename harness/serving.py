@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..proxy.routes import refuse_shared_upstream
 from ..proxy.server import Server
 from ..proxy.session import Observer, Outcome, Session
-from ..proxy.setup import Setup
+from ..proxy.setup import RunEnding, Setup
 from .environment import agent_settings, pointing_at
 from .signals import STOPPING, caught
 
@@ -24,6 +24,9 @@ _USE_BASE_URL = (
 _USE_PROXY = (
     "It must follow HTTPS_PROXY and trust the CA in SSL_CERT_FILE, and its provider's host may "
     "need --intercept HOST."
+)
+_READS_KEYS = (
+    "the run was shorter, and its command reads Ctrl-C itself, so it may have been interrupted"
 )
 
 
@@ -58,14 +61,14 @@ async def serve(
     if argv and setup.upstreams:
         refuse_shared_upstream(setup.upstreams, setup.environ)
     signals = caught(_PASSED_ON if argv else STOPPING)
-    status, succeeded, interrupted = None, False, False
+    status, succeeded, ending = None, False, None
     async with server, _https(server, setup, intercept, observer) as proxy_settings:
         extra = proxy_settings | server.control.settings()
         session = Session(setup, observer)
         try:
             server.attach(session)
             if argv:
-                status, interrupted = await _run_command(
+                status, ending = await _run_command(
                     argv, session, server.url(), extra, signals, deadline
                 )
             else:
@@ -74,7 +77,7 @@ async def serve(
             succeeded = not status
         finally:
             server.sessions.clear()
-            outcome = await session.close(succeeded=succeeded, interrupted=interrupted)
+            outcome = await session.close(succeeded=succeeded, ending=ending)
     if status == 0 and not outcome.origins:
         advice = _WENT_AROUND + (_USE_PROXY if proxy_settings else _USE_BASE_URL)
         outcome.problems.insert(0, only_refusals(outcome) or advice)
@@ -110,9 +113,9 @@ async def _run_command(
     extra: dict[str, str],
     signals: asyncio.Queue[int],
     deadline: float | None,
-) -> tuple[int | None, bool]:
-    """Its exit status, and whether it was told to stop. It may exit with 0 all the same."""
-    from .process import Command, GroupWitness
+) -> tuple[int | None, RunEnding]:
+    """A command that is told to stop may exit with 0 all the same."""
+    from .process import Command, GroupWitness, took_the_keyboard
 
     environ = session.setup.environ
     settings = agent_settings(session.routes, url, environ) | extra
@@ -129,6 +132,7 @@ async def _run_command(
                 command.signal(number)
 
     passing = asyncio.create_task(pass_signals_on())
+    keyboard = asyncio.create_task(took_the_keyboard())
     try:
         status = await asyncio.wait_for(command.wait(), deadline)
     except TimeoutError:
@@ -136,8 +140,11 @@ async def _run_command(
         status = None
     finally:
         passing.cancel()
+        unseen = keyboard.done() and keyboard.result()
+        keyboard.cancel()
         witness.close()
         await command.end()
     while not signals.empty():
         received.add(signals.get_nowait())
-    return status, not received.isdisjoint(STOPPING)
+    flaw = "" if received.isdisjoint(STOPPING) else "the run was interrupted"
+    return status, RunEnding(flaw, _READS_KEYS if unseen else "")

@@ -4,7 +4,7 @@ import re
 
 from ..wire.content_coding import CorruptBody, Decoder, check_size
 from ..wire.exchange import Ending, Headers, Response, header, without
-from ..wire.fragments import TERMINAL_MARKER_BYTES, find_terminal
+from ..wire.fragments import TERMINAL_MARKER_BYTES, find_terminal, terminal_marks
 from .pipeline import Call
 
 _LINE_END = re.compile(rb"[\r\n]")
@@ -27,6 +27,7 @@ class Capture:
         self._corrupt = False
         self._bytes_due: int | None = None
         self._terminal_at: int | None = None
+        self._marks: list[int] = []
         self._terminal_closed = False
         # Whether the client may take the latest chunk as the end of the answer.
         self.may_be_last = False
@@ -95,12 +96,20 @@ class Capture:
             self._decoder = None
             return self._undecoded
 
+    def _last_mark(self, searched: int) -> int | None:
+        """Where the answer's last mark of an end is, once all of them have come."""
+        while mark := find_terminal(self._protocol, self._body, max([searched, *self._marks[-1:]])):
+            self._marks.append(mark)
+            if len(self._marks) >= terminal_marks(self._protocol, self._call.request.body):
+                return mark
+        return None
+
     def _in_terminal_event(self, searched: int) -> bool:
         """From the end of the terminal event's data, where some SDKs stop, to its blank line."""
         if self._terminal_closed:
             return False
         if self._terminal_at is None:
-            self._terminal_at = find_terminal(self._protocol, self._body, searched)
+            self._terminal_at = self._last_mark(searched)
             if self._terminal_at is None:
                 return False
         searched = max(searched, self._terminal_at)

@@ -15,7 +15,7 @@ from ..store.redact.redactor import Redactor
 from ..store.workspace import Workspace, writing
 from ..store.writer import TapeWriter, replace_with
 from .routes import recorded_routes, route_notes
-from .setup import Setup
+from .setup import RunEnding, Setup
 
 
 class Destination:
@@ -34,9 +34,9 @@ class Destination:
         """What is there to be replayed."""
         return [self.writer.inherited] if self.writer.inherited else self._setup.cassettes
 
-    def close(self, flaw: str, kept: Sequence[Recording]) -> Path | None:
-        """Gives where the recording is. `flaw` says why the run must not replace anything."""
-        return self.writer.close(lambda new: self._may_replace(new, flaw))
+    def close(self, ending: RunEnding, kept: Sequence[Recording]) -> Path | None:
+        """Gives where the recording is."""
+        return self.writer.close(lambda new: self._may_replace(new, ending))
 
     def _open_writer(self, redactor: Redactor) -> TapeWriter:
         setup = self._setup
@@ -49,10 +49,10 @@ class Destination:
             keying=self._keying,
         )
 
-    def _may_replace(self, new: Path, flaw: str) -> bool:
-        setup, self.withheld = self._setup, flaw
-        if not flaw and setup.upstreams and setup.overwrite and self._path.exists():
-            self.withheld = objection(self._path, new, setup.matcher, setup.owner) or ""
+    def _may_replace(self, new: Path, ending: RunEnding) -> bool:
+        setup, self.withheld = self._setup, ending.flaw
+        if not ending.flaw and setup.upstreams and setup.overwrite and self._path.exists():
+            self.withheld = objection(self._path, new, setup.matcher, setup.owner, ending.doubt)
         return not self.withheld
 
 
@@ -61,18 +61,21 @@ class SharedDestination(Destination):
 
     def __init__(self, path: Path, setup: Setup, redactor: Redactor, owner: str) -> None:
         self._owner = owner
-        super().__init__(path.absolute(), setup, redactor)
         self._named = path
+        # It stays open, in case the test removes or reverts the file.
+        self._at_start = _if_there(path.absolute())
+        super().__init__(path.absolute(), setup, redactor)
 
-    def close(self, flaw: str, kept: Sequence[Recording]) -> Path | None:
+    def close(self, ending: RunEnding, kept: Sequence[Recording]) -> Path | None:
         """`kept` are the old recordings that stay in its part."""
         apart = self.writer.close(lambda _: False)
+        self._restore()
         if apart is None:
             return None
         new = open_cassette(str(apart))
         exchanges = [*(each.cassette.exchanges[each.index] for each in kept), *new.exchanges]
         part = replace(new, exchanges=exchanges)
-        if not self._may_replace(apart, flaw):
+        if not self._may_replace(apart, ending):
             # With its claim, `retape import` can put it in the shared cassette later.
             with Workspace(apart) as workspace, writing(apart):
                 claimed = replace(part, meta=part.meta | owners.claim(self._owner, part))
@@ -80,7 +83,7 @@ class SharedDestination(Destination):
             return apart
         with Workspace(self._path, wait=True) as workspace, writing(self._named):
             workspace.check_replaceable(overwrite=True)
-            shared = open_cassette(str(self._path)) if self._path.exists() else Cassette("", [])
+            shared = _if_there(self._path) or Cassette("", [])
             part.meta |= route_notes(shared, recorded_routes([part]).values())
             everyone = self._setup.everyone if self._setup.overwrite else ()
             merged = owners.with_part(shared, self._owner, part, everyone)
@@ -88,9 +91,20 @@ class SharedDestination(Destination):
             apart.unlink()
         return self._named
 
+    def _restore(self) -> None:
+        if self._at_start:
+            with Workspace(self._path, wait=True) as workspace, writing(self._named):
+                current = _if_there(self._path)
+                if (whole := owners.with_lost_parts(current, self._at_start)) is not current:
+                    replace_with(workspace, whole, self._keying)
+
     def _open_writer(self, redactor: Redactor) -> TapeWriter:
         own = part_path(self._path, self._owner).with_suffix("")
         return TapeWriter(own, redactor, tentative=True, keying=self._keying)
+
+
+def _if_there(path: Path) -> Cassette | None:
+    return open_cassette(str(path)) if path.exists() else None
 
 
 def part_path(shared: Path, owner: str) -> Path:

@@ -1,7 +1,7 @@
 """The source that answers from cassettes."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ..replay.library import MISS_HEADER, Library, Recording
@@ -9,10 +9,11 @@ from ..replay.matching.folders import UnsafeFolder, relocated
 from ..replay.matching.miss import Miss, MissExplainer
 from ..replay.matching.secrets import Secrets
 from ..replay.pacing import paced
+from ..store.cassette import Cassette
 from ..wire.exchange import Exchange, Response
 from .lookup import Asked, Lookup
 from .pipeline import Call, Sink, Source, own_error, play
-from .routes import Routes
+from .routes import Routes, replay_routes
 
 if TYPE_CHECKING:
     from ..replay.detour.detours import Detours
@@ -41,6 +42,8 @@ class Playback:
         self.library = library
         self._secrets = Secrets(library)
         self._lookup = Lookup(library, self._secrets, routes, environ)
+        self._environ = environ
+        self._lender: Callable[[], Playback] | None = None
         self._speed = speed
         self._remedy = remedy
         self._fallback = fallback
@@ -63,6 +66,21 @@ class Playback:
         self._detours = self._detours or Detours(self.library)
         self._tries_as_it_is = False
 
+    def lend(self, cassettes: Callable[[], Sequence[Cassette]] | None) -> None:
+        """They are opened only if a request has no recording here."""
+
+        def lender() -> Playback:
+            own = self.library
+            library = Library(cassettes() if cassettes else (), own.matcher, own.redactor)
+            routes = replay_routes(library.cassettes)
+            return Playback(library, routes, self._environ, speed=None, remedy=self._remedy)
+
+        self._lender = cache(lender) if cassettes else None
+
+    def answer_to(self, call: Call) -> Response | None:
+        asked, recording, _ = self._find(call)
+        return recording and self._answer(call, asked, recording, ())
+
     def disturb(self) -> None:
         """A fault answered in this source's place, so the agent may start over."""
         if self._detours:
@@ -71,7 +89,11 @@ class Playback:
     async def __call__(self, call: Call, sink: Sink) -> None:
         found = self._lookup.as_it_is(call) if self._tries_as_it_is else None
         asked, recording, held = (*found, ()) if found else self._find(call)
-        if self._fallback and (recording is None or self._is_to_renew(call, asked, recording)):
+        if recording is None and self._lender and (lent := self._lender().answer_to(call)):
+            # Unlike a replay of its own, a recorder keeps a copy of this.
+            call.origin = "lent"
+            await play(lent, call, sink)
+        elif self._fallback and (recording is None or self._is_to_renew(call, asked, recording)):
             await self._fallback(call, sink)
         elif recording is None:
             await self._miss(call, asked, sink)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ from .pipeline import Call, ClientGone, Source, now, own_error
 from .playback import Playback
 from .recorder import Recorder
 from .routes import replay_routes
-from .setup import Setup
+from .setup import RunEnding, Setup
 from .upstream import Upstream
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class Session:
                 self.arm(setup.faults, setup.seed)
         except BaseException:
             if self._destination:
-                self._destination.close("it never began", ())
+                self._destination.close(RunEnding("it never began"), ())
             raise
         writer = self._destination and self._destination.writer
         only_new = bool(self._playback and self._upstream)
@@ -165,6 +165,11 @@ class Session:
             self._objections.append(problem)
             self._observer.warn(problem)
 
+    def lend(self, cassettes: Callable[[], Sequence[Cassette]] | None) -> None:
+        """From now on, a request that has no recording may be answered from these."""
+        if self._playback:
+            self._playback.lend(cassettes)
+
     def note_turned_away(self, why: str) -> None:
         why = self.redactor.text(why)
         if why not in self._turned_away and len(self._turned_away) < _LISTED:
@@ -192,7 +197,7 @@ class Session:
             self._origins, problems, misses, unfired, error, turned_away=self._turned_away
         )
 
-    async def close(self, *, succeeded: bool, interrupted: bool = False) -> Outcome:
+    async def close(self, *, succeeded: bool, ending: RunEnding | None = None) -> Outcome:
         """Cuts what is in flight. The new recording replaces an old one only if it `succeeded`."""
         await self._interrupt()
         await self.journal.close()
@@ -203,10 +208,11 @@ class Session:
             # A saved replay is evidence, which is wanted most when the run failed.
             live = bool(self.setup.upstreams)
             failed = outcome.error or (live and (outcome.problems or not succeeded))
-            flaw = "the run failed" if failed else ""
-            flaw = "the run was interrupted" if live and interrupted else flaw
+            ending = ending if live and ending else RunEnding()
+            if failed and not ending.flaw:
+                ending = RunEnding("the run failed")
             try:
-                outcome.saved = self._destination.close(flaw, self._still_wanted())
+                outcome.saved = self._destination.close(ending, self._still_wanted())
             except RetapeError as error:
                 outcome.error = outcome.error or str(error)
             outcome.withheld = self._destination.withheld

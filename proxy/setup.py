@@ -1,4 +1,4 @@
-"""What a session is to do."""
+"""What a session is to do, and how its run ended."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -42,3 +42,13 @@ class Setup:
     remedy: Callable[[Miss], str] = lambda _: "Record it with `retape record --append`."
     # The source of proxy settings, and of secrets to redact.
     environ: Mapping[str, str] = field(default_factory=os.environ.copy)
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnding:
+    """What the way in which a run ended means for the recording that it would replace."""
+
+    # Why it must replace nothing.
+    flaw: str = ""
+    # Why it must not replace a recording that has more answers.
+    doubt: str = ""

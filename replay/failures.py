@@ -42,12 +42,18 @@ def result_of(request: Request, response: Response) -> Result:
 class _Attempt:
     key: bytes
     answered: bool
+    broken: bool
     # Such as "429", or "a cut stream".
     failure: str
 
 
-def objection(old: Path, new: Path, matcher: Matcher, owner: str | None = None) -> str | None:
-    """Why the new recording should not replace the old one, or its `owner`'s part of it."""
+def objection(
+    old: Path, new: Path, matcher: Matcher, owner: str | None = None, doubt: str = ""
+) -> str:
+    """Why the new recording should not replace the old one or its `owner`'s part, if anything.
+
+    `doubt` is a reason that holds only if the new one has fewer answers.
+    """
     try:
         before = list(_attempts(old, matcher, owner))
     except RetapeError:
@@ -56,10 +62,11 @@ def objection(old: Path, new: Path, matcher: Matcher, owner: str | None = None) 
     after = list(_attempts(new, matcher, None))
     answered_before = {each.key for each in before if each.answered}
     last_answer = max((place for place, each in enumerate(after) if each.answered), default=-1)
+    is_shorter = sum(each.answered for each in after) < sum(each.answered for each in before)
     lasting = Counter(
         each.failure
         for place, each in _never_answered(after)
-        if place > last_answer or each.key in answered_before
+        if place > last_answer or each.key in answered_before or (is_shorter and each.broken)
     )
     if fresh := lasting - Counter(each.failure for _, each in _never_answered(before)):
         listed = ", ".join(
@@ -68,7 +75,7 @@ def objection(old: Path, new: Path, matcher: Matcher, owner: str | None = None) 
         return f"the run ended on failures that the old recording lacks ({listed})"
     if answered_before and last_answer < 0:
         return "no request of the run was answered"
-    return None
+    return doubt if is_shorter else ""
 
 
 def _never_answered(attempts: list[_Attempt]) -> Iterator[tuple[int, _Attempt]]:
@@ -83,10 +90,11 @@ def _attempts(path: Path, matcher: Matcher, owner: str | None) -> Iterator[_Atte
     library = Library([open_cassette(str(path))], matcher, owner=owner)
     for recording in library.own():
         response = library.response(recording)
-        answered = result_of(recording.request(), response) is Result.ANSWERED
+        result = result_of(recording.request(), response)
+        answered = result is Result.ANSWERED
         # An injected fault is a failure that the user asked for.
         failure = "" if answered or response.faults else _name(response)
-        yield _Attempt(recording.key, answered, failure)
+        yield _Attempt(recording.key, answered, result is Result.BROKEN, failure)
 
 
 def _name(response: Response) -> str:

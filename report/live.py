@@ -108,7 +108,7 @@ def _where(setup: Setup, outcome: Outcome) -> str:
 def withheld_text(setup: Setup, outcome: Outcome) -> str:
     """Says why a recording was left beside its cassette, and how to put it there all the same."""
     new, cassette = str(outcome.saved), str(setup.save_to)
-    moving = ["mv", new, cassette]
+    moving = ["mv", new, new.removesuffix(".new")]
     if setup.owner:
         moving = ["retape", "import", new, cassette, "-o", cassette, "--overwrite"]
     return (

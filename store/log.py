@@ -1,7 +1,7 @@
 """The log that a recorder appends to, from which its cassette is built.
 
 A log holds the whole recording, and lies in a hidden folder beside the cassette. A marker in that
-folder names, by content, the file that the log supersedes. So it never applies to another file.
+folder names the very file that the log supersedes. So it never applies to another file.
 """
 
 import os
@@ -48,12 +48,21 @@ def identity(file: Path) -> str:
         return "no-" + xxh3_128(os.fsencode(os.path.basename(os.path.realpath(file)))).hexdigest()
 
 
+def dated_identity(file: Path) -> str:
+    """For a file that the recorder did not write. An equal one that is restored is not that one."""
+    with suppress(FileNotFoundError):
+        status = file.stat()
+        return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+    return identity(file)
+
+
 def open_superseding(cassette: Path) -> IO[bytes] | None:
     """The log of a running or killed recorder, if it was made for this very file."""
     with suppress(OSError):
         log = log_of(cassette).open("rb")
         with suppress(OSError):
-            if (folder_of(cassette) / (MARKER + identity(cassette))).exists():
+            names = {identity(cassette), dated_identity(cassette)}
+            if any((folder_of(cassette) / (MARKER + name)).exists() for name in names):
                 return log
         log.close()
     return None

@@ -25,10 +25,12 @@ def owners_of(cassette: Cassette) -> list[str]:
     return [claims.get(started, NOBODY) for started in _starts(cassette)]
 
 
-def recorded_at(cassette: Cassette, owner: str) -> float | None:
-    """When the owner's last exchange started. None if it has none."""
-    pairs = zip(_starts(cassette), owners_of(cassette), strict=True)
-    return max((started for started, its in pairs if its == owner and started), default=None)
+def recorded_at(cassette: Cassette) -> dict[str, float]:
+    """For each owner, when its last exchange started."""
+    pairs = sorted(
+        zip((start or 0 for start in _starts(cassette)), owners_of(cassette), strict=True)
+    )
+    return {owner: started for started, owner in pairs if owner != NOBODY}
 
 
 def parts_of(cassette: Cassette) -> dict[str, Cassette]:
@@ -67,6 +69,18 @@ def with_part(shared: Cassette, owner: str, part: Cassette, everyone: Collection
         [execution for _, each in ordered for execution in each.executions],
         meta | {key: note for name, each in ordered for key, note in claim(name, each).items()},
     )
+
+
+def with_lost_parts(current: Cassette | None, earlier: Cassette) -> Cassette:
+    """Puts back the parts that were lost since, as when git removed or reverted the file."""
+    if current is None:
+        return earlier
+    now = recorded_at(current)
+    lost = {owner for owner, at in recorded_at(earlier).items() if now.get(owner, 0) < at}
+    for owner, part in parts_of(earlier).items() if lost else ():
+        if owner in lost:
+            current = with_part(current, owner, replace(part, meta=earlier.meta | current.meta), ())
+    return current
 
 
 def claim(owner: str, part: Cassette) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Appends a recording to its log, and keeps a whole cassette of it at a path that users see."""
 
-import os
 import shutil
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
@@ -26,7 +25,7 @@ class Snapshots:
         self._appending.write(log.MAGIC)
         self._size = len(log.MAGIC)
         # How much of the log the file holds, and how the file looked then.
-        self._shown, self._stamp = 0, _stamp(file)
+        self._shown, self._stamp = 0, log.dated_identity(file)
         self._marked = self._taken = False
         # The identity of each snapshot.
         self.identities: set[str] = set()
@@ -44,12 +43,17 @@ class Snapshots:
     def show(self) -> None:
         """From now on, retape reads the log in place of the file as it now stands."""
         with self._mutex:
-            stamp = _stamp(self._file)
-            if stamp != self._stamp or not self._marked:
-                # A file that `git stash` took must stay away, or `git stash pop` would fail.
-                self._taken |= stamp != self._stamp
-                self._stamp, self._marked = stamp, True
-                self._supersede(log.identity(self._file))
+            stamp = log.dated_identity(self._file)
+            if stamp == self._stamp and self._marked:
+                return
+            # A file that `git stash` took must stay away, or `git stash pop` would fail.
+            self._taken |= stamp != self._stamp
+            self._stamp, self._marked = stamp, True
+            # What stands in its place is another file, so the recording goes by the spare name.
+            spare = self._taken and self._file.exists()
+            identity = log.dated_identity(self._workspace.new) if spare else stamp
+            self._workspace.mark(identity)
+            self._workspace.unmark(but=identity)
 
     def refresh(self) -> None:
         """Brings the file up to date, unless another program has removed or replaced it."""
@@ -61,8 +65,8 @@ class Snapshots:
                 if self.is_untouched(self._file):
                     self.identities.add(identity)
                     self._workspace.mark(identity)
-                    self._workspace.install(draft, self._file)
-                    self._shown, self._stamp = size, _stamp(self._file)
+                    self._workspace.install(draft, self._file, in_use=True)
+                    self._shown, self._stamp = size, log.dated_identity(self._file)
                     self._workspace.unmark(but=identity)
 
     def finish(self) -> None:
@@ -74,7 +78,7 @@ class Snapshots:
 
     def is_untouched(self, file: Path) -> bool:
         """Whether it is this recording's file, and no other program has changed it."""
-        return file == self._file and not self._taken and _stamp(file) == self._stamp
+        return file == self._file and not self._taken and log.dated_identity(file) == self._stamp
 
     def close(self) -> None:
         self._files.close()
@@ -85,10 +89,6 @@ class Snapshots:
             reading, size = self._reading, self._size
         with self._workspace.draft(log.commits(reading, size)) as draft:
             yield draft, size
-
-    def _supersede(self, identity: str) -> None:
-        self._workspace.mark(identity)
-        self._workspace.unmark(but=identity)
 
     def _open_log(self) -> tuple[IO[bytes], IO[bytes]]:
         appending = self._files.enter_context(self._log_path.open("w+b", buffering=0))
@@ -103,11 +103,3 @@ class Snapshots:
         with open(appending.fileno(), "wb", closefd=False) as copy:
             shutil.copyfileobj(self._appending, copy)
         self._appending, self._reading, self._marked = appending, reading, False
-
-
-def _stamp(file: Path) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

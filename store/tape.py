@@ -157,7 +157,7 @@ class Tape(Sequence[Exchange]):
     def _reading(self) -> Generator[None]:
         try:
             yield
-        except (sqlite3.Error, ValueError, TypeError, AttributeError) as error:
+        except (sqlite3.Error, ValueError, TypeError, AttributeError, KeyError) as error:
             raise RetapeError(
                 f"{self.name} is damaged ({error}). Restore it from version control, or record "
                 "it again. If git changed its line ends, add `*.tape binary` to .gitattributes."

@@ -1,5 +1,6 @@
 """The hidden folder in which a cassette is made, and the lock that admits one writer to it."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -77,11 +78,18 @@ class Workspace:
         finally:
             draft.unlink(missing_ok=True)
 
-    def install(self, source: Path, file: Path) -> None:
+    def install(self, source: Path, file: Path, *, in_use: bool = False) -> None:
         """Readers see the old file or the new one, and never a part of either."""
         with suppress(OSError):
             shutil.copymode(self.target, source)
-        source.replace(file)
+        try:
+            source.replace(file)
+        except OSError as error:
+            # A file that is mounted by itself, as Docker can mount one, cannot be replaced.
+            if error.errno != errno.EBUSY or in_use:
+                raise
+            shutil.copyfile(source, file)
+            source.unlink()
         for suffix in _SQLITE_LOGS:
             with suppress(OSError):
                 os.unlink(f"{file}{suffix}")

@@ -18,7 +18,7 @@ from .redact.redactor import Redactor
 from .rows import Keying, RowMaker
 from .snapshots import Snapshots
 from .tape import Tape
-from .workspace import Workspace, writing
+from .workspace import Workspace, is_at, writing
 
 # A small answer that is no model's may hold a token, which shows as one only when it is used.
 _ISSUERS_KEPT = 256
@@ -46,7 +46,6 @@ class TapeWriter:
         self._redactor = redactor
         self._rows = RowMaker(keying)
         self._issuers: OrderedDict[int, Exchange] = OrderedDict()
-        self._credentials_seen = redactor.credentials_seen
         self._committed = False
         self._workspace = space = Workspace(path)
         self._held = ExitStack()
@@ -77,8 +76,8 @@ class TapeWriter:
         """`number` counts from 1 in each run. Adding a number again replaces its exchange."""
         exchange = self._redactor.exchange(exchange)
         self._rows.add_exchange(number, exchange)
-        if self._credentials_seen != self._redactor.credentials_seen:
-            self._redact_issuers()
+        for credential in self._redactor.take_fresh_credentials():
+            self._redact_issuers(credential)
         size = len(exchange.request.body) + len(exchange.response.body)
         if size <= _ISSUER_BYTES and not exchange.request.endpoint.protocol:
             self._issuers[number] = exchange
@@ -136,28 +135,36 @@ class TapeWriter:
         finally:
             self._release(keep_log=not safe)
 
-    def _redact_issuers(self) -> None:
-        self._credentials_seen = self._redactor.credentials_seen
+    def _redact_issuers(self, credential: bytes) -> None:
+        text = credential.decode(errors="surrogatepass")
         for number, stored in self._issuers.items():
-            if (cleaner := self._redactor.again(stored)) is not stored:
-                self._issuers[number] = cleaner
-                self._rows.add_exchange(number, cleaner)
+            response = stored.response
+            in_body = (
+                credential in response.body or credential.replace(b"/", b"\\/") in response.body
+            )
+            if in_body or any(text in value for _, value in response.headers):
+                self._issuers[number] = self._redactor.exchange(stored)
+                self._rows.add_exchange(number, self._issuers[number])
 
     def _put_original_back(self) -> None:
         space = self._workspace
-        if self._original and not space.target.exists():
-            space.restore()
-            with (draft := space.folder / "draft").open("wb") as copy:
-                shutil.copyfileobj(self._original, copy)
-            space.install(draft, space.target)
+        if not self._original or is_at(self._original.fileno(), space.target):
+            return
+        space.restore()
+        with (draft := space.folder / "draft").open("wb") as copy:
+            shutil.copyfileobj(self._original, copy)
+        self._set_aside_unless(log.identity(draft))
+        space.install(draft, space.target)
 
     def _set_stranger_aside(self) -> None:
+        if not (self.replacing or self._snapshots.is_untouched(self._workspace.target)):
+            self._set_aside_unless(self._original_identity, *self._snapshots.identities)
+
+    def _set_aside_unless(self, *known: str | None) -> None:
         """Keeps a file that another program has put in the cassette's place during the run."""
         target = self._workspace.target
-        if self.replacing or not target.exists() or self._snapshots.is_untouched(target):
-            return
-        if log.identity(target) not in {self._original_identity, *self._snapshots.identities}:
-            target.replace(f"{target}.old")
+        if target.exists() and log.identity(target) not in known:
+            shutil.copyfile(target, f"{target}.old")
             self._redactor.warn(
                 f"another program wrote {self.path} during the run. Its file is now {self.path}.old"
             )

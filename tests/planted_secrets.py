@@ -30,6 +30,7 @@ LABELS = [
     "CLIENT_SECRET={}\n",
     "export DB_PASSWORD='{}'\n",
     "STRIPE_KEY={}\n",
+    "API_KEY_OPENAI={}\n",
     "SECRET_KEY_BASE={}\n",
     "PGPASSWORD={} psql",
     '{{"accessToken":"{}"}}',

@@ -348,3 +348,17 @@ def test_damage_that_shows_during_a_replay_fails_it(tape):
     with Proxy("replay", tape) as proxy:
         assert b"damaged" in proxy.ask().body
         assert eventually(proxy.process.poll) == 2
+
+
+@pytest.mark.parametrize(("finished", "ending"), [(1, "cancelled"), (2, "finished")])
+def test_a_gemini_stream_ends_with_its_last_candidate(tape, finished, ending):
+    def answer(call):
+        call.head()
+        call.chunk(b'data: {"candidates": [{"finishReason": "STOP"}]}\n\n' * finished)
+        call.wait_for_hang_up()
+
+    with Provider(answer) as provider, Proxy("record", tape, "--upstream", provider.url) as proxy:
+        with proxy.open(GEMINI, {"generationConfig": {"candidateCount": 2}}) as response:
+            response.read1()
+        eventually(lambda: "#1" in proxy.stderr)
+    assert query(tape, "SELECT ending FROM exchanges") == [(ending,)]

@@ -1,11 +1,12 @@
 """The gate with the user's own agent driving."""
 
 import json
+import shlex
 import sys
 
 import pytest
 from gate_support import candidate, failures, gate, stage_of
-from support import ROOT
+from support import ROOT, retape
 
 KEY = "gate-key"
 
@@ -70,3 +71,14 @@ def test_only_the_gates_key_and_model_go_upstream_and_the_key_never_comes_back(t
     seen = (tmp_path / "seen.txt").read_text()
     assert "Incorrect key" in seen and "own-key" not in seen
     assert KEY not in seen + json.dumps(result) + (tmp_path / "e.tape").read_text("latin-1")
+
+
+def test_an_interrupted_run_does_not_replace_older_evidence(tmp_path, tape):
+    words = ["gate", "--upstream", "mock", "--model", "m", "--suite", "smoke", "--save", tape]
+    retape(*words, cwd=tmp_path)
+    before = tape.read_bytes()
+    # The agent is the real one at first, and interrupts the gate at its second prompt.
+    agent = shlex.join([sys.executable, str(ROOT / "examples/gate_agent.py")])
+    script = f'test -e {tape}.ran && kill -INT $PPID && sleep 9; touch {tape}.ran; {agent} "$0"'
+    retape(*words, "--overwrite", "--", "sh", "-c", script, "{prompt}", cwd=tmp_path)
+    assert (tape.read_bytes(), tape.with_name("run.tape.new").exists()) == (before, True)

@@ -227,6 +227,7 @@ def test_an_interrupt_that_the_agent_handles_keeps_both_files(
         ("a200 b429 b200", "a200 b429", False),
         ("a200 b400", "b400", False),
         ("a200 b404", "a200 b404 c404", False),
+        ("a200 b200", "x429 y429 z200", False),
         ("a200 b200", "a429 a200", True),
         ("a200 b200", "x404 y200", True),
         ("a200 b404", "x200 y404", True),
@@ -277,3 +278,46 @@ def test_append_asks_again_where_every_recording_failed(tape, record, provider, 
     record(f"{tape.name} --append", *"a" * len(again or old))
     assert len(provider.calls) == len(old) + len(again)
     assert [status for (status,) in query(tape, "SELECT status FROM exchanges")] == stored
+
+
+def test_a_shorter_run_of_a_command_that_reads_ctrl_c_itself_keeps_both(
+    tmp_path, tape, record, provider
+):
+    record(tape.name, "a", "b")
+    argv = [RETAPE, "record", tape, "--overwrite", "--upstream", provider.url, "--"]
+    argv += [sys.executable, "-c", AGENT, "a", "!stty raw; sleep 0.5; touch waiting; head -c1"]
+    keyboard, terminal = os.openpty()
+    process = subprocess.Popen(argv, cwd=tmp_path, env=clean_env(), stdin=terminal)
+    eventually((tmp_path / "waiting").exists)
+    os.write(keyboard, b"\x03")
+    assert process.wait(60) == 0
+    assert (bodies(tape), bodies(f"{tape}.new")) == (["a", "b"], ["a"])
+
+
+def test_a_failed_run_puts_back_a_cassette_that_git_reverted(tmp_path, tape, record):
+    record(tape.name, "a")
+    git(tmp_path, "add run.tape")
+    record(f"{tape.name} --append", "b")
+    record(f"{tape.name} --overwrite", "x", "!git checkout run.tape", "!false")
+    assert (bodies(tape), bodies(f"{tape}.new")) == (["a", "b"], ["x"])
+
+
+def test_a_file_that_git_restored_during_a_killed_run_is_read_alone(
+    tmp_path, tape, record, provider
+):
+    record(tape.name, "old")
+    git(tmp_path, "add run.tape")
+    killed(tape, provider, "a", lambda: git(tmp_path, "checkout run.tape"), "b")
+    assert (bodies(tape), bodies(f"{tape}.new")) == (["old"], ["old", "a", "b"])
+
+
+def test_a_cassette_that_is_mounted_by_itself_can_be_added_to(tmp_path, tape, record, provider):
+    alone = ["unshare", "--user", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("cannot make a mount namespace")
+    record(tape.name, "old")
+    argv = [RETAPE, "record", "in.tape", "--append", "--upstream", provider.url, "--"]
+    script = 'touch in.tape && mount --bind run.tape in.tape && exec "$@"'
+    argv = [*alone, "sh", "-c", script, "-", *argv, sys.executable, "-c", AGENT, "a", "old", "b"]
+    subprocess.run(argv, cwd=tmp_path, env=clean_env(), check=True)
+    assert bodies(tape) == ["old", "a", "b"]

@@ -1,6 +1,7 @@
 """Tests that share a cassette, and fixtures that outlive a test."""
 
 import json
+import shutil
 from itertools import count
 
 import pytest
@@ -161,3 +162,62 @@ def test_a_fixture_that_sends_nothing_leaves_nothing(suite, tmp_path):
 def test_a_setting_that_a_test_cannot_have_is_an_error(suite):
     output = suite("@pytest.mark.retape(https=True)\ndef test_a(): pass")
     assert ("1 error" in output, "`https` has no effect in a test" in output) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "harm", ["os.remove('shared.tape')", "os.rename('first.tape', 'shared.tape')"]
+)
+def test_a_test_that_removes_or_reverts_the_cassette_costs_no_other_its_part(
+    suite, tmp_path, provider, harm
+):
+    suite(SHARING % (1, "a"), "--retape-mode=once", upstream=provider.url)
+    shutil.copy(tmp_path / "shared.tape", tmp_path / "first.tape")
+    tests = SHARING % (3, "a") + f"\ndef test_tidy(): ask('tidy'); {harm}"
+    passes(suite(tests, "--retape-mode=once", upstream=provider.url), 4)
+    assert size(tmp_path / "shared.tape") == 7
+
+
+def test_overwriting_a_subset_keeps_the_fixture_that_the_rest_rely_on(suite, provider):
+    tests = FIXTURE % ("module", "@pytest.mark.retape")
+    suite(tests, "--retape-mode=once", upstream=provider.url)
+    for selection, calls in (("-k1", 6), ("-q", 11)):
+        suite(tests, "--retape-mode=overwrite", selection, upstream=provider.url)
+        passes(suite(tests, upstream=DOWN), 3)
+        assert len(provider.calls) == calls
+
+
+def test_each_parameter_and_each_setup_function_has_its_own_recording(suite, provider):
+    tests = """
+pytestmark = pytest.mark.retape
+
+def setup_module(): assert ask("start").startswith("answer")
+
+@pytest.fixture(scope="module", params=%r)
+def model(request): return request.param
+
+@pytest.fixture(scope="module")
+def topic(model): return ask(model)
+
+def test_talk(topic): assert ask(topic).startswith("answer")
+"""
+    suite(tests % ["m1", "m2"], "--retape-mode=once", upstream=provider.url)
+    tests %= ["m0", "m1", "m2"]
+    passes(suite(tests, "--retape-mode=once", upstream=provider.url), 3)
+    assert len(provider.calls) == 7
+    passes(suite(tests, "-km2", upstream=DOWN), 1)
+
+
+def test_a_fixtures_request_is_found_in_the_cassette_of_the_test_that_first_made_it(
+    suite, provider
+):
+    """That is where retape 0.1.0 put it."""
+    with Proxy("record", suite.folder / "test_talk[0].tape", "--upstream", provider.url) as proxy:
+        for text in ("a topic", "0 answer 1", "goodbye"):
+            proxy.ask(body=chat(text))
+    with Proxy("record", suite.folder / "test_talk[1].tape", "--upstream", provider.url) as proxy:
+        proxy.ask(body=chat("1 answer 1"))
+    tests = FIXTURE % ("module", "@pytest.mark.retape")
+    passes(suite(tests, "-k1", upstream=DOWN), 1)
+    passes(suite(tests, "--retape-mode=once", "-k2", upstream=provider.url), 1)
+    passes(suite(tests, upstream=DOWN), 3)
+    assert len(provider.calls) == 5

@@ -116,6 +116,8 @@ def test_installed_source_is_left_alone():
         ("db_password", "hunter2", True),
         ("PGPASSWORD", 'a"b\\c<d>&é1', True),
         ("GH_PAT", "Zq81mPx4own7", True),
+        ("API_KEY_OPENAI", "Zq81mPx4own7", True),
+        ("VAULT_SECRET_ID", "Zq81mPx4own7", True),
         ("API_KEY_2", "Zq81mPx4own7", True),
         ("SLACK_WEBHOOK_URL", "https://h.test/Zq81mPx4own7", True),
         ("POSTGRES_PASSWORD", "postgres", False),

@@ -143,6 +143,7 @@ for detached in (False, True):
         ("record a.tape --upstream mock sh -c true", "record a.tape -- sh ..."),
         ("replay a.tape b.tape sh agent.sh", "replay a.tape b.tape -- sh ..."),
         ("sweep a.tape --reset true sh agent.sh", "sweep a.tape -- sh ..."),
+        ("record a.tape agent.py", "record a.tape -- agent.py ..."),
         ("record sh agent.sh", "record CASSETTE -- sh ..."),
     ],
 )

@@ -54,6 +54,7 @@ _TERMINAL = {
 }
 # How many objects enclose the real mark. A call's arguments may hold the same member deeper down.
 _DEPTHS = {Protocol.OPENAI_RESPONSES: 1, Protocol.ANTHROPIC: 1, Protocol.GEMINI: 2}
+_CANDIDATES = re.compile(rb'"candidate(?:C|_c)ount": ?(\d{1,3})')
 _ANY_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 # No marker is longer than this.
 TERMINAL_MARKER_BYTES = 64
@@ -66,6 +67,12 @@ def find_terminal(protocol: Protocol | None, stream: bytes | bytearray, start: i
         if depth is None or _depth_at(stream, found.start()) == depth:
             return found.end()
     return None
+
+
+def terminal_marks(protocol: Protocol | None, request: bytes) -> int:
+    """How many such marks end the answer to a request. Each of Gemini's candidates has its own."""
+    asked = _CANDIDATES.search(request) if protocol is Protocol.GEMINI else None
+    return int(asked[1]) if asked else 1
 
 
 def _depth_at(stream: bytes | bytearray, place: int) -> int:

@@ -28,6 +28,7 @@ from .result import Status
 from .scripts import Script, Setting
 from .stages import STAGES, Stage
 
+INTERRUPTED = "the run was interrupted."
 _LISTING_SECONDS = 20
 
 # Is told what is being tried, how many stages are done, and how many there are.
@@ -47,7 +48,7 @@ async def drive(plan: Plan, environ: Mapping[str, str], on_progress: OnProgress)
         stop.cancel()
     for trial in run.evidence.trials:
         if trial not in run.finished:
-            trial.error = "the run was interrupted."
+            trial.error = INTERRUPTED
     run.cassette.meta[META_KEY] = run.evidence.model_dump(mode="json", exclude_defaults=True)
     keys = [candidate.key for candidate in plan.candidates if candidate.key]
     return Redactor(environ, plan.secret_rules, keys=keys).cassette(run.cassette)

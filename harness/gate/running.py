@@ -7,9 +7,10 @@ from pathlib import Path
 from ...errors import RetapeError
 from ...proxy.server import run
 from ...store.files import open_cassette
+from ...store.log import NEW
 from ...store.workspace import Workspace
 from ...store.writer import save_cassette
-from .driving import OnProgress, drive
+from .driving import INTERRUPTED, OnProgress, drive
 from .judging import judge_evidence
 from .plan import Plan
 from .result import GateResult
@@ -27,5 +28,8 @@ def run_gate(plan: Plan, save: Path | None, overwrite: bool, on_progress: OnProg
     trials = judge_evidence(cassette).candidates
     if all(one.trial.error and not any(stage.runs for stage in one.stages) for one in trials):
         raise RetapeError(trials[0].trial.error)
+    if path.exists() and any(one.trial.error == INTERRUPTED for one in trials):
+        # Part of a run does not take the place of a whole one.
+        path = Path(f"{path}{NEW}")
     save_cassette(path, cassette, overwrite=overwrite)
     return judge_evidence(open_cassette(str(path)))

@@ -11,16 +11,17 @@ from functools import partial
 
 from ...wire.jsontext import dumps
 from .folder_names import JSON_STRING, FolderFinder, Replacement, shell_escaped
-from .shell import PIECE, path_words
+from .shell import PIECE, path_words, takes_paths
 
 # No shell, script or file format gives any of these a meaning in the middle of a word.
 _PLAIN = re.compile(r"[\w./+@%=~\u0300-\u036f-]*")
 _MEMBER = re.compile(r'(\w+)"?\s*:\s*(\[\s*)?\Z')
-_PATH_MEMBER = re.compile(r"(?i).*(?:path|dir|director(?:y|ie)|file|file_?name|folder|cwd|root)s?")
+_PATH_MEMBER = re.compile(
+    r"(?i).*(?:path|dir|director(?:y|ie)|file|file_?name|folder|cwd|root|glob|location|source"
+    r"|destination)s?|src|de?st|from|to|target|pattern"
+)
 _COMMAND_MEMBER = re.compile(r"(?i)(?:shell_?)?(?:cmd|command)s?")
-_TEXT_MEMBER = re.compile(r"(?i).*(?:args?|chars|code|content|input|script|str|string|text)")
-_AFTER_FLAG = re.compile(r'"([^"]*)"\s*,\s*"-\w*[ce]"\s*,\s*\Z')
-_SHELL = re.compile(r"(?:.*/)?(?:ba|da|z)?sh")
+_SHELL_WITH_SCRIPT = re.compile(r"(?:\S*/)?(?:ba|da|z)?sh -l?c")
 _PATCH_HEADER = re.compile(r"(?m)^(\*\*\* (?:(?:Add|Update|Delete) File|Move to): )(.*)$")
 
 
@@ -43,39 +44,33 @@ class CarefulRewriter:
             return self._other(text)
         pieces: list[str] = []
         done, member = 0, ""
+        # The strings so far of a command that is given as a list of words.
+        argv: list[str] | None = None
         for literal in JSON_STRING.finditer(text):
-            before = text[max(0, literal.start() - 60) : literal.start()]
-            if named := _MEMBER.search(before):
-                # The elements of a command's list are its words, and no shell reads them.
-                member = "" if named[2] and named[1] in ("cmd", "command") else named[1]
-            elif not text.lstrip().startswith("{"):
-                member = "script"
-            pieces += (
-                self._other(text[done : literal.start()]),
-                self._string(literal[0], member, before),
-            )
+            between = text[done : literal.start()]
+            if named := _MEMBER.search(text[max(0, literal.start() - 60) : literal.start()]):
+                member, argv = named[1], [] if named[2] and named[1] in ("cmd", "command") else None
+            elif between.strip() != ",":
+                member, argv = "", None
+            try:
+                value: str = json.loads(literal[0])
+            except ValueError:
+                continue
+            is_name = text[literal.end() : literal.end() + 9].lstrip().startswith(":")
+            new = self._path(value) if is_name else self._value(value, member, argv)
+            argv = argv if argv is None else [*argv, value]
+            pieces += (self._other(between), literal[0] if new == value else dumps(new).decode())
             done = literal.end()
         return "".join([*pieces, self._other(text[done:])])
 
-    def _string(self, literal: str, member: str, before: str) -> str:
-        try:
-            value: str = json.loads(literal)
-        except ValueError:
-            return self._other(literal)
-        if flagged := _AFTER_FLAG.search(before):
-            new = self._command(value) if _SHELL.fullmatch(flagged[1]) else self._other(value)
-        elif _COMMAND_MEMBER.fullmatch(member):
-            new = self._command(value)
-        elif _PATH_MEMBER.fullmatch(member):
-            new = self._path(value)
-        elif _TEXT_MEMBER.fullmatch(member) or not self._is_one_word(value):
-            new = self._other(value)
-        else:
-            new = self._path(value)
-        return literal if new == value else dumps(new).decode()
-
-    def _is_one_word(self, text: str) -> bool:
-        return not re.search(r"[\s;&|<>$`]", self._finder.replace(text, lambda name, _: name))
+    def _value(self, text: str, member: str, argv: list[str] | None) -> str:
+        if argv is None and _PATH_MEMBER.fullmatch(member):
+            return self._path(text)
+        if argv is None:
+            return self._command(text) if _COMMAND_MEMBER.fullmatch(member) else self._other(text)
+        if _SHELL_WITH_SCRIPT.fullmatch(" ".join(argv)):
+            return self._command(text)
+        return self._path(text) if takes_paths(argv) else self._other(text)
 
     def _path(self, text: str) -> str:
         return self._written(text, lambda path, lead: None if lead else path)
@@ -118,7 +113,7 @@ class CarefulRewriter:
 
 def _in_word(opening: str, path: str, lead: str) -> str | None:
     # Further into a word, it may be part of a pattern or a script.
-    if not re.fullmatch(r"""['"]?(?:--[\w-]+=)?""", lead):
+    if not re.fullmatch(r"""['"]?(?:--[\w-]*(?:dir|file|path|root|tree)=)?""", lead):
         return None
     if opening == "'":
         return None if "'" in path else path

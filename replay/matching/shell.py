@@ -1,7 +1,7 @@
-"""Reads as much of a shell command as is plain, to find the words that are taken as they are."""
+"""Finds the words of a plain shell command that are taken as they are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...wire.fragments import Span
@@ -16,7 +16,7 @@ _OPERATOR = re.compile(
 # These take a path as a path. Others, such as `ssh`, `xargs` and `sh -c`, may read it as code.
 _TAKES_PATHS = re.compile(
     r"\[|basename|cat|cd|chmod|chown|cmp|cp|cut|diff|dirname|du|file|find|git|grep|head|ln|ls|mkdir"
-    r"|mv|nl|node|pytest|python3?|readlink|realpath|rg|rm|rmdir|sed|sort|stat|tail|tar|tee|test"
+    r"|mv|nl|node|pytest|python3?|readlink|realpath|rg|rm|rmdir|sed|sort|stat|tail|tee|test"
     r"|touch|tree|uniq|wc"
 )
 # With one of these arguments, such a program runs code too.
@@ -24,9 +24,19 @@ _RUNS_CODE = {
     "find": re.compile(r"-exec|-ok"),
     "git": re.compile(r"-c$|-x$|--exec|foreach|filter-branch|bisect"),
     "node": re.compile(r"-[ep]|--eval|--print"),
+    "rg": re.compile(r"--pre"),
     "python": re.compile(r"-\w*c"),
     "python3": re.compile(r"-\w*c"),
 }
+# These split text into words, and that text may come from an earlier command.
+_SPLITS = re.compile(r"(?:.*/)?(?:\.|eval|parallel|read|source|xargs|(?:ba|da|z)?sh)")
+_LAST_HERE_DOCUMENT = re.compile(r"""(?s)<<-?\s*['"]?(\w+)['"]?\n(?:(?!\n\1\n).)*\n\1\s*""")
+
+
+def takes_paths(argv: Sequence[str]) -> bool:
+    program, *arguments = argv or [""]
+    runs_code = program in _RUNS_CODE and any(map(_RUNS_CODE[program].match, arguments))
+    return bool(_TAKES_PATHS.fullmatch(program)) and not runs_code
 
 
 @dataclass
@@ -36,43 +46,43 @@ class _Command:
     files: list[re.Match[str]] = field(default_factory=list[re.Match[str]])
 
     @property
-    def takes_paths(self) -> bool:
-        program, *arguments = [word[0].strip("'\"") for word in self.words] or [""]
-        runs_code = program in _RUNS_CODE and any(map(_RUNS_CODE[program].match, arguments))
-        return bool(_TAKES_PATHS.fullmatch(program)) and not runs_code
-
-    @property
-    def only_prints(self) -> bool:
-        return [word[0] for word in self.words[:1]] == ["echo"] and not self.files
+    def argv(self) -> list[str]:
+        return [word[0].strip("'\"") for word in self.words]
 
 
 def path_words(text: str) -> list[Span]:
     """Where the words stand that nothing will split or expand again, in order."""
+    pipelines = _pipelines(text)
+    programs = (word for each in pipelines for command in each for word in command.argv[:1])
+    if any(map(_SPLITS.fullmatch, programs)):
+        return []
     words: list[re.Match[str]] = []
-    for pipeline, whole in _pipelines(text):
+    for pipeline in pipelines:
+        # What a program prints may be its argument, and a later one may read that from a file.
+        is_kept = pipeline is not pipelines[-1] and any(each.files for each in pipeline)
         for place, command in enumerate(pipeline):
-            # What a program prints may be its argument, and the next one may split that.
-            safe = all(each.takes_paths for each in pipeline[place:])
-            safe |= len(pipeline) == 1 and command.only_prints
-            words += [*command.files, *command.words[: None if whole and safe else 1]]
+            safe = all(takes_paths(each.argv) for each in pipeline[place:]) and not is_kept
+            safe |= len(pipeline) == 1 and command.argv[:1] == ["echo"] and not command.files
+            words += [*command.files, *command.words[: None if safe else 1]]
     return sorted(word.span() for word in words)
 
 
-def _pipelines(text: str) -> Iterator[tuple[list[_Command], bool]]:
-    """Each with whether it was read to its end. Reading stops at the first that was not."""
-    pipeline, position, redirected = [_Command()], 0, False
+def _pipelines(text: str) -> list[list[_Command]]:
+    """Empty for a command that has a variable, a substitution or anything else not plain."""
+    pipelines, position, redirected = [[_Command()]], 0, False
     while position < len(text):
+        command = pipelines[-1][-1]
         if operator := _OPERATOR.match(text, position):
             position = operator.end()
             redirected |= bool(operator["redirect"])
-            if operator["next"]:
-                yield pipeline, True
-                pipeline = []
-            if operator["next"] or operator["pipe"]:
-                pipeline.append(_Command())
+            if operator["next"] and text[position:].strip():
+                pipelines.append([_Command()])
+            elif operator["pipe"]:
+                pipelines[-1].append(_Command())
         elif word := _WORD.match(text, position):
-            (pipeline[-1].files if redirected else pipeline[-1].words).append(word)
+            (command.files if redirected else command.words).append(word)
             position, redirected = word.end(), False
         else:
-            break
-    yield pipeline, position == len(text)
+            writes = command.argv == ["cat"] and _LAST_HERE_DOCUMENT.fullmatch(text, position)
+            return pipelines if writes else []
+    return pipelines

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from collections import deque
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -19,6 +20,7 @@ _URL_PASSWORD = re.compile(r"\w+://[^/:@]*:([^/@]+)@")
 _NAMES_A_THING = re.compile(r".*\.[A-Za-z]\w{1,4}$|0x|[\d.-]+$|.* |.{,5}$")
 # Google's APIs take their key as `?key=`.
 _GOOGLE = re.compile(r"\w+://[^/]*\.googleapis\.com|(?:\w+://[^/]*)?(?:/upload)?/v1(?:alpha|beta)/")
+_FRESH_KEPT = 32
 
 
 class Credentials:
@@ -26,8 +28,8 @@ class Credentials:
         """`own` has the values of the secret-named variables, however short."""
         self._finder = finder
         self._own = own
-        # Goes up whenever a new one is learned.
-        self.seen = 0
+        # The latest that were learned, until they are taken.
+        self.fresh: deque[bytes] = deque(maxlen=_FRESH_KEPT)
 
     def headers(self, headers: Headers) -> Headers:
         return [
@@ -44,7 +46,8 @@ class Credentials:
         return base + mark + "&".join(self._parameter(each, keyed) for each in query.split("&"))
 
     def learn(self, secret: str) -> None:
-        self.seen += self._finder.known.learn(_bytes(secret), certain=True)
+        if self._finder.known.learn(data := _bytes(secret), certain=True):
+            self.fresh.append(data)
 
     def _header(self, name: str, value: str) -> str:
         if self._finder.keeps(_bytes(f"{name}: {value}")):

@@ -13,6 +13,7 @@ from .placeholders import ANY, PLACEHOLDER_KEY
 from .user_rules import SecretRules, TextSearch
 
 _Matcher = Callable[[bytes, int], re.Match[bytes] | None]
+_READ_AGAIN = 200
 
 
 class SecretFinder:
@@ -52,6 +53,9 @@ def by_pattern(data: bytes) -> list[Found]:
     found: list[Found] = []
     for scan, cues, matchers in _searches():
         for kind, start, end in scan(data):
+            # Deep inside a long secret, each cue would read the rest of it again.
+            if found and found[-1].start < start < found[-1].end - _READ_AGAIN:
+                continue
             if (matcher := matchers[kind]) is None:
                 matcher = matchers[kind] = re.compile(cues[kind].rest).match
             if rest := matcher(data, end):

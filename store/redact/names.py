@@ -49,6 +49,8 @@ _PLAIN_STEMS = (
     ((b"auth", b"credential", b"credentials", b"bearer", b"jwt"), Strength.TOKEN),
 )
 
+_SHOUTED = re.compile(rb"_[A-Z][A-Z0-9_]*$")
+
 _CREDENTIAL_NAME = re.compile(
     r"(?:^|[-_])(?:(?:api|access)?(?:key|token)|secret|auth|authorization|authentication|password"
     r"|passwd|pwd|credentials?|cookie|signature|sig|jwt|assertion)$"
@@ -64,12 +66,13 @@ ACCOUNT_HEADERS = frozenset(
         "openai-project",
     }
 )
-_SECRET_WORDS = frozenset(b"apikey credentials key password pat secret token webhook".split())
+_SECRET_WORDS = frozenset(b"apikey credentials key password pat pw secret token".split())
 _ABOUT_A_SECRET = frozenset(
     b"algorithm arn count dir directory enabled endpoint env expiry file format header helper host "
     b"id issuer length limit location method mode name path prefix provider region scope sock "
     b"source store timeout ttl type uri url user username var version".split()
 )
+_ALSO_IN_VARIABLES = (b"accesskeyid", b"cookie", b"dsn", b"salt", b"webhook", b"webhookurl")
 
 
 @lru_cache(maxsize=4096)
@@ -77,7 +80,7 @@ def strength(name: bytes) -> Strength:
     words = words_of(name)
     while len(words) > 1 and words[-1] in _SUFFIXES:
         words.pop()
-    joined, shouted = b"".join(words), name[-3:].isupper() and b"_" in name
+    joined, shouted = b"".join(words), bool(_SHOUTED.search(name))
     for stems, level in _PLAIN_STEMS:
         if joined.endswith(stems):
             return level
@@ -95,7 +98,9 @@ def strength(name: bytes) -> Strength:
         if kind.endswith(_PASS_ENDINGS) or (shouted and words[-1] == b"pass"):
             return Strength.PASSWORD
         return Strength.NONE if kind else Strength.TOKEN
-    return Strength.NONE
+    # As in API_KEY_OPENAI.
+    inside = shouted and not _SECRET_WORDS.isdisjoint(words) and words[-1] not in _ABOUT_A_SECRET
+    return Strength.TOKEN if inside or joined.endswith(b"secretid") else Strength.NONE
 
 
 @lru_cache(maxsize=1024)
@@ -112,9 +117,7 @@ def is_secret_variable(name: str) -> bool:
     words = words_of(spelt)
     if name in ("PWD", "OLDPWD") or not words:
         return False
-    if words[-1] in _ABOUT_A_SECRET:
-        return words[-2:] == [b"webhook", b"url"]
-    level = strength(spelt.upper())
-    return level > Strength.NONE or (
-        not _SECRET_WORDS.isdisjoint(words) and words[-1] not in (b"key", b"token")
-    )
+    if b"".join(words).endswith(_ALSO_IN_VARIABLES):
+        return True
+    # With the underscore, a name such as TOKEN is read as a variable's.
+    return strength(b"_" + spelt.upper()) > Strength.NONE

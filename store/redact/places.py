@@ -86,9 +86,10 @@ def _kubernetes_data(data: bytes, start: int, _: re.Match[bytes]) -> list[Found]
     """kubectl prints `data` before `kind`, and people write it after."""
     found: list[Found] = []
     low, high = max(0, start - 20_000), start + 1000
-    low = max(low, data.rfind(b"apiVersion", low, start))
-    if (following := data.find(b"apiVersion", start, high)) > 0:
-        high = following
+    # No further than the objects on either side.
+    for boundary in (b"apiVersion", b"kind: "):
+        low = max(low, data.rfind(boundary, low, start))
+        high = following if (following := data.find(boundary, start + 1, high)) > 0 else high
     for section in re.compile(rb'(?:\s|\\n|")(?:d|stringD)ata\\*"?:').finditer(data, low, high):
         position = section.end()
         while entry := _YAML_ENTRY.match(data, position) or _JSON_ENTRY.match(data, position):

@@ -19,7 +19,7 @@ _LINE_BREAK = re.compile(rb"\n|\\++n")
 _RUN = re.compile(
     rb"%s|((?:[A-Za-z0-9+/=]|\\++(?:/|u00(?:2[bB]|3[dD])))++)|\\++(?:u....|[rt])" % COLOUR
 )
-_ARMOUR = re.compile(rb"-----(?:BEGIN|END) ")
+_ARMOUR = re.compile(rb"-----")
 # Where a JSON string ends and another member begins. The lines of a key may be a list's elements.
 _MEMBER_END = re.compile(rb'"\s*(?:[}\]]|,\s*\\*"[\w-]{1,39}\\*"\s*:)')
 _MEMBER_START = re.compile(rb'": ?\\*"')

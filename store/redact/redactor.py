@@ -51,9 +51,11 @@ class Redactor:
         self._new_in_response: set[bytes] = set()
         self._warn = warn
 
-    @property
-    def credentials_seen(self) -> int:
-        return self._credentials.seen
+    def take_fresh_credentials(self) -> list[bytes]:
+        """Those that headers and URLs have shown since the last call."""
+        fresh = list(self._credentials.fresh)
+        self._credentials.fresh.clear()
+        return fresh
 
     def warn(self, message: str) -> None:
         if self._warn:
@@ -93,12 +95,6 @@ class Redactor:
         if self._warn and self._new_in_response:
             self._warn_of_lost_arguments(request, response)
         return Exchange(request, response, exchange.started)
-
-    def again(self, exchange: Exchange) -> Exchange:
-        """An exchange that was redacted before. It comes back itself unless more is known now."""
-        headers = "\n".join(value for _, value in exchange.response.headers)
-        text = exchange.response.body + headers.encode(errors="surrogatepass")
-        return self.exchange(exchange) if self._finder.known.find(text) else exchange
 
     def execution(self, execution: Execution) -> Execution:
         call_id, key = execution.call_id, execution.idempotency_key
