@@ -53,10 +53,10 @@ def command(
     from ..report import findings
     from ..report.output import in_colour, write_report
     from ..report.progress import Progress
-    from ..store.files import open_cassettes
+    from ..store.files import open_reported
 
     options = Options(known_rule_ids(ignore or ()), max_calls, max_silence)
-    opened, page = open_cassettes(cassettes, secret_rules(context)), None
+    opened, page = open_reported(cassettes, secret_rules(context)), None
     if form == "html":
         from ..report.html.pages import CheckPage
 

@@ -30,12 +30,13 @@ def command(
     from ..report.diff import diff_json, diff_junit, diff_text
     from ..report.output import write_report
     from ..report.progress import Progress
-    from ..store.files import open_cassette
+    from ..store.files import for_report, open_cassette
 
+    rules = secret_rules(context)
     with Progress() as progress:
         comparison = compare(
-            open_cassette(old, secret_rules(context)),
-            open_cassette(new, secret_rules(context)),
+            for_report(open_cassette(old, rules), rules),
+            for_report(open_cassette(new, rules), rules),
             ignore=known_rule_ids(ignore or ()),
             fail_on=Severity(fail_on),
             on_progress=progress.update,

@@ -36,9 +36,9 @@ def command(
     from ..report.show_json import render_json
     from ..report.show_text import render_text
     from ..report.view import having_exchange, view_cassette, view_exchange
-    from ..store.files import open_cassettes
+    from ..store.files import open_reported
 
-    opened = open_cassettes(cassettes, secret_rules(context))
+    opened = open_reported(cassettes, secret_rules(context))
     if exchange is not None:
         opened = having_exchange(opened, exchange)
     if output_format is Format.HTML:

@@ -182,7 +182,7 @@ def without_credentials(request: Request) -> Request:
     headers = [
         (n, v)
         for n, v in request.headers
-        if not (is_credential(n) or n == CALLER_HEADER or "[REDACTED" in v)
+        if not (is_credential(n) or n.startswith(CALLER_HEADER) or "[REDACTED" in v)
     ]
     url, _, query = request.url.partition("?")
     kept = [p for p in query.split("&") if p and not is_credential(unquote(p.partition("=")[0]))]

@@ -21,8 +21,9 @@ from .routes import BARE, INTERCEPTED, MOCK_ORIGIN, Route, Routes, past_routes, 
 # The parts of providers' base URLs. They name no model, agent or tenant.
 _BASE_PATH = re.compile(
     r"(?:/(?:v\d\w*|api|openai|anthropic|gemini|paas|inference|compatible-mode|cortex|coding"
-    r"|backend-api|codex|gateway|proxy|llm|projects/[^/]+|locations/[^/]+|publishers/\w+))*"
+    r"|backend-api|codex|gateway|proxy|llm|projects/[^/]+/locations/[^/]+|publishers/\w+))*"
 )
+_VENDOR = re.compile("|".join(VENDORS))
 _VENDOR_ORIGINS = {name: origin_of(vendor.base_url) for name, vendor in VENDORS.items()}
 _FITS_KEPT = 4096
 
@@ -120,6 +121,9 @@ class Addresses:
             return 3 + (recorded == received and not base)
         # A base URL of the usual shape may stand on either side. An import's may have any shape.
         usual = [any(map(_BASE_PATH.fullmatch, paths)) for paths in (ours, theirs)]
+        vendors = [set(_VENDOR.findall(min(paths, key=len))) for paths in (ours, theirs)]
+        if all(vendors) and vendors[0] != vendors[1]:
+            return 0
         return 2 if all(usual) else int(usual[1] and not base)
 
     @cached_property

@@ -9,12 +9,13 @@ from ..replay.failures import objection
 from ..replay.library import Recording
 from ..store import owners
 from ..store.cassette import Cassette
-from ..store.files import open_cassette
+from ..store.files import is_stale, open_cassette
 from ..store.log import NEW
 from ..store.redact.redactor import Redactor
 from ..store.workspace import Workspace, writing
 from ..store.writer import TapeWriter, replace_with
-from .routes import recorded_routes, route_notes
+from ..wire.vendors import VENDORS
+from .routes import BARE, Route, recorded_routes, route_notes
 from .setup import RunEnding, Setup
 
 
@@ -26,6 +27,7 @@ class Destination:
         self._setup = setup
         self._keying = setup.matcher.fingerprint, setup.matcher.key
         self.writer = self._open_writer(redactor)
+        self._note_named_routes()
         # Why the cassette was left as it was, though something was recorded.
         self.withheld = ""
 
@@ -48,6 +50,13 @@ class Destination:
             tentative=setup.tentative,
             keying=self._keying,
         )
+
+    def _note_named_routes(self) -> None:
+        """Even one that is never used, so that replay does not take it for another's new name."""
+        routes = self._setup.upstreams.by_name if self._setup.upstreams else dict[str, Route]()
+        named = (route for name, route in routes.items() if name not in (BARE, *VENDORS))
+        for note in route_notes(self.writer.inherited, named).items():
+            self.writer.add_meta(*note)
 
     def _may_replace(self, new: Path, ending: RunEnding) -> bool:
         setup, self.withheld = self._setup, ending.flaw
@@ -87,7 +96,7 @@ class SharedDestination(Destination):
             part.meta |= route_notes(shared, recorded_routes([part]).values())
             everyone = self._setup.everyone if self._setup.overwrite else ()
             merged = owners.with_part(shared, self._owner, part, everyone)
-            replace_with(workspace, merged, self._keying)
+            replace_with(workspace, merged, self._keying, stale=is_stale(shared))
             apart.unlink()
         return self._named
 
@@ -96,7 +105,7 @@ class SharedDestination(Destination):
             with Workspace(self._path, wait=True) as workspace, writing(self._named):
                 current = _if_there(self._path)
                 if (whole := owners.with_lost_parts(current, self._at_start)) is not current:
-                    replace_with(workspace, whole, self._keying)
+                    replace_with(workspace, whole, self._keying, stale=is_stale(self._at_start))
 
     def _open_writer(self, redactor: Redactor) -> TapeWriter:
         own = part_path(self._path, self._owner).with_suffix("")

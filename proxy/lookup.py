@@ -56,7 +56,7 @@ class Lookup:
         to_model = has_protocol or _is_for_model(request, normal)
         address = Address(call.route, call.target.partition("?")[0], has_protocol, to_model)
         fit = partial(self._addresses.fit, address)
-        return Asked(request, normal, address, Asker(address, fit, call.request.headers))
+        return Asked(request, normal, address, Asker(address, fit, call.request))
 
     def find(self, asked: Asked) -> Recording | None:
         """The request as it is comes first. Only on a miss are its other spellings tried."""

@@ -26,10 +26,12 @@ class Result(IntEnum):
 
 def result_of(request: Request, response: Response) -> Result:
     status = response.status
-    if not 0 < status < 500 or status in _PASSING_4XX or response.ending is not Ending.FINISHED:
+    if not 0 < status < 500 or status in _PASSING_4XX:
         return Result.BROKEN
     if status >= 400:
         return Result.REFUSED
+    if response.ending is not Ending.FINISHED:
+        return Result.BROKEN
     if request.endpoint.gives_turn and b"error" in response.body:
         from ..wire.reading import read_response
 

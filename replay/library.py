@@ -55,7 +55,7 @@ class Asker:
     # How well a recording's address suits that one. At 0 it is another request's recording.
     fit: Callable[[Recording], int]
     # Not redacted.
-    headers: Headers
+    request: Request
 
 
 @dataclass(slots=True)
@@ -179,7 +179,7 @@ class Library:
                 return _Queue(chosen)
             ties = Ties([each.request_headers() for each in chosen])
             rivals = self._rivals[key, asker.address] = _Rivals(chosen, ties)
-        evidence = rivals.ties.evidence(asker.headers, self.redactor.headers)
+        evidence = rivals.ties.evidence(asker.request, self.redactor)
         if (queue := rivals.queues.get(evidence)) is None:
             best = [rivals.recordings[place] for place in rivals.ties.best(evidence)]
             queue = rivals.queues[evidence] = _Queue(best)

@@ -9,7 +9,7 @@ from . import log
 from .cassette import Cassette
 from .redact.redactor import Redactor
 from .redact.user_rules import SecretRules
-from .tape import SQLITE_MAGIC, Tape, head_of
+from .tape import REDACTION_VERSION, SQLITE_MAGIC, Tape, head_of
 
 LFS_POINTER = b"version https://git-lfs"
 
@@ -44,6 +44,22 @@ def open_cassette(name: str, rules: SecretRules | None = None) -> Cassette:
     from .formats.detect import read_foreign
 
     return Redactor(os.environ, rules).cassette(read_foreign(name, data))
+
+
+def is_stale(cassette: Cassette) -> bool:
+    """Whether it may hold secrets that an earlier release did not find."""
+    exchanges = cassette.exchanges
+    return isinstance(exchanges, Tape) and exchanges.redaction != REDACTION_VERSION
+
+
+def for_report(cassette: Cassette, rules: SecretRules) -> Cassette:
+    """A report goes further than its cassette, so it is held to today's rules."""
+    is_due = is_stale(cassette) or (rules.redact and isinstance(cassette.exchanges, Tape))
+    return Redactor(os.environ, rules).cassette(cassette) if is_due else cassette
+
+
+def open_reported(names: Sequence[str], rules: SecretRules) -> Iterator[Cassette]:
+    return (for_report(cassette, rules) for cassette in open_cassettes(names, rules))
 
 
 def open_cassettes(names: Sequence[str], rules: SecretRules | None = None) -> Iterator[Cassette]:

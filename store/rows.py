@@ -12,7 +12,7 @@ from ..wire.framing import event_ends, framing_of
 from ..wire.jsontext import dumps
 from .log import DROPPED, Rows
 from .sharing import SharedParts
-from .tape import KEY_RULES, Tape
+from .tape import KEY_RULES, REDACTION, REDACTION_VERSION, Tape
 
 # The fingerprint of some matching rules, and the key that they give a redacted request.
 Keying = tuple[str, Callable[[Request], bytes]]
@@ -21,18 +21,22 @@ Keying = tuple[str, Callable[[Request], bytes]]
 class RowMaker:
     """Takes what has been redacted. Numbers count from 1, and one given again replaces its row."""
 
-    def __init__(self, keying: Keying | None) -> None:
+    def __init__(self, keying: Keying | None, *, stale: bool = False) -> None:
+        """`stale` says that some of it was redacted by an earlier release."""
         self._keying = keying
         self._rows: Rows = {}
         self._parts = SharedParts()
         self._inherited: list[int] = []
         self._last_exchange = self._last_execution = 0
         self.waiting_bytes = 0
+        if not stale:
+            self.add_meta(REDACTION, REDACTION_VERSION)
         if keying:
             self.add_meta(KEY_RULES, keying[0])
 
     def inherit(self, tape: Tape) -> Iterator[Rows]:
         """The rows of a cassette that is being added to. What is added later follows them."""
+        self.add_meta(REDACTION, tape.redaction)
         keys_hold = not self._keying or tape.key_rules == self._keying[0]
         for table, rows in tape.rows():
             if table == "parts":

@@ -24,6 +24,9 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"tape")
 # The name in `meta` of the matching rules that made the stored keys.
 KEY_RULES = "key_rules"
+# The name in `meta` of the version of the redaction that all of its exchanges have been through.
+REDACTION = "redaction"
+REDACTION_VERSION = 2
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 _HEADER_BYTES = 100
@@ -64,6 +67,7 @@ class Tape(Sequence[Exchange]):
                 for name, value in self._db.execute("SELECT name, value FROM meta")
             }
         self.key_rules: str | None = self._meta.get(KEY_RULES)
+        self.redaction: Any = self._meta.get(REDACTION, 1)
 
     def cassette(self) -> Cassette:
         with self._reading():
@@ -74,7 +78,9 @@ class Tape(Sequence[Exchange]):
                     " ended FROM executions ORDER BY id"
                 )
             ]
-        meta = {name: value for name, value in self._meta.items() if name != KEY_RULES}
+        meta = {
+            name: value for name, value in self._meta.items() if name not in (KEY_RULES, REDACTION)
+        }
         return Cassette(self.name, self, executions, meta)
 
     def stored_keys(self, rules: str) -> Sequence[bytes | None]:

@@ -193,9 +193,11 @@ def save_cassette(
         replace_with(workspace, cassette, keying)
 
 
-def replace_with(workspace: Workspace, cassette: Cassette, keying: Keying | None) -> None:
+def replace_with(
+    workspace: Workspace, cassette: Cassette, keying: Keying | None, *, stale: bool = False
+) -> None:
     def commits() -> Iterator[log.Rows]:
-        rows = RowMaker(keying)
+        rows = RowMaker(keying, stale=stale)
         for name, value in cassette.meta.items():
             rows.add_meta(name, value)
         for number, exchange in enumerate(cassette.exchanges, 1):

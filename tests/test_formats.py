@@ -6,7 +6,7 @@ from contextlib import closing
 from hashlib import sha256
 
 import pytest
-from support import CHAT, ROOT, Proxy, chat, query
+from support import CHAT, ROOT, Proxy, chat, query, retape
 
 from retape.store.files import open_cassette
 from retape.store.tape import FORMAT_VERSION
@@ -106,3 +106,13 @@ def test_version_1_with_the_log_of_a_killed_recorder(tape, replaced):
         proxy.ask(body=chat("new"))
     assert query(tape, "SELECT count(*) FROM exchanges") == [(len(expected) + 1,)]
     assert list(tape.parent.iterdir()) == [tape]
+
+
+def test_a_report_on_version_1_is_held_to_todays_rules(tape):
+    shutil.copy(FORMATS / "version-1-redacted.tape", tape)
+    with Proxy("record", tape, "--append", "--upstream", "mock") as proxy:
+        proxy.ask(body=chat("new"))
+    assert "Zq81mPx4own7" not in retape("show", tape, "--format", "html").stdout
+    assert b"Zq81mPx4own7" in tape.read_bytes()
+    retape("import", tape, "-o", tape, "--overwrite")
+    assert b"Zq81mPx4own7" not in tape.read_bytes()

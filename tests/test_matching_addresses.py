@@ -39,6 +39,12 @@ def replaying(tape, *requests, upstreams=("{}",), env=None):
         ("/f?key=reports/q1.pdf", "/f?key=payroll.csv", "payroll.csv"),
         ("/f?project_key=ABC", "/f?project_key=XYZ", "XYZ"),
         ("/f?token=ETH", "/f?token=BTC", "BTC"),
+        ("/f?account_key=ACME", "/f?account_key=GLOBEX", "GLOBEX"),
+        ("/v1beta/files?key=reports/q1.pdf", "/v1beta/files?key=payroll.csv", "payroll.csv"),
+        (f"/f?syncToken={KEY}", f"/f?syncToken={OTHER_KEY}", OTHER_KEY),
+        ("/f?include_password=true", "/f?include_password=false", "false"),
+        ("/projects/billing" + CHAT, "/projects/legal" + CHAT, "legal"),
+        ("/proxy/openai" + CHAT, "/proxy/anthropic" + CHAT, "anthropic"),
         ("/f?key=a", "/f", "the query"),
         ("/f", "/f?key=a", "the query"),
         (f"/f?key={UUID}", f"/f?key={OTHER_UUID}", "the query"),
@@ -87,7 +93,8 @@ def test_only_the_base_url_may_vary(tape):
 @pytest.mark.parametrize("prod", ["prod={1}", "prod={0}/prod"])
 def test_the_host_counts_for_other_traffic(tape, prod):
     upstreams = ["staging={0}/staging", prod]
-    with replaying(tape, "/_/staging/balance", upstreams=upstreams) as proxy:
+    with replaying(tape, "/_/staging/balance", "/_/staging" + CHAT, upstreams=upstreams) as proxy:
+        assert "the upstream" in send(proxy, "/_/prod" + CHAT)
         assert "no recording" in send(proxy, "/_/prod/balance")
         assert [send(proxy, base + "/balance") for base in ("/_/staging", "")] == [1, 1]
 
@@ -147,6 +154,7 @@ def test_append_asks_each_upstream_itself(tape):
         ("accept", "text/csv", "application/json"),
         ("anthropic-beta", None, "files-api"),
         ("x-tenant", "ann", "bob"),
+        ("cookie", "tenant=ann", "tenant=bob"),
         ("x-tenant-key", "ann", "bob"),
         ("openai-project", "proj_" + KEY, "proj_" + OTHER_KEY),
         ("authorization", "Bearer " + KEY, "Bearer " + OTHER_KEY),
@@ -173,6 +181,15 @@ def test_headers_that_say_nothing_keep_the_recorded_order(tape):
     sent = [(CHAT, headers(n, key)) for n, key in enumerate((KEY, OTHER_KEY, KEY))]
     with replaying(tape, *sent) as proxy:
         assert [send(proxy, CHAT, headers(n, "dummy")) for n in (2, 1, 0)] == [1, 2, 3]
+
+
+def test_secrets_break_ties_too(tape):
+    sent = [("/login", {"password": word}) for word in ("Right9pass", "Wrong7pass")]
+    sent += [(f"/f?token={key}",) for key in (KEY, OTHER_KEY)]
+    with Provider() as provider, Proxy("record", tape, "--upstream", provider.url) as proxy:
+        answers = [proxy.ask(*request).body for request in sent]
+    with Proxy("replay", tape) as proxy:
+        assert [proxy.ask(*request).body for request in reversed(sent)] == answers[::-1]
 
 
 def test_another_range_is_a_miss(tape):

@@ -118,6 +118,12 @@ def test_installed_source_is_left_alone():
         ("GH_PAT", "Zq81mPx4own7", True),
         ("API_KEY_OPENAI", "Zq81mPx4own7", True),
         ("VAULT_SECRET_ID", "Zq81mPx4own7", True),
+        ("GITLAB_GROUP_TOKEN", "Zq81mPx4own7", True),
+        ("COSMOS_PRIMARY_KEY", "Zq81mPx4own7", True),
+        ("SECRETS", "Zq81mPx4own7\nHh2LwTt90", True),
+        ("SSH_KEY", "/Users/Ann/.ssh/id_rsa", False),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "credentials.json", False),
+        ("SONAR_PROJECT_KEY", "my-org_my-service", False),
         ("API_KEY_2", "Zq81mPx4own7", True),
         ("SLACK_WEBHOOK_URL", "https://h.test/Zq81mPx4own7", True),
         ("POSTGRES_PASSWORD", "postgres", False),
@@ -139,6 +145,11 @@ def test_a_password_inside_a_variable_goes_by_itself():
     becomes(
         "db says Zq81mPx4, not aZq81mPx4b", f"db says {HIDDEN}, not aZq81mPx4b", environ=environ
     )
+
+
+def test_a_number_in_json_stays_a_number():
+    text = '{"id": 123456789, "t": 0.123456789, "s": "pin %s"}'
+    assert Redactor({"DB_PASSWORD": "123456789"}).text(text % 123456789) == text % HIDDEN
 
 
 def test_a_labelled_secret_is_known_without_its_label():
@@ -175,6 +186,7 @@ def test_a_bad_rule_is_explained():
 def test_any_text_stays_valid_json_and_a_second_pass_changes_nothing():
     rng = random.Random(4)
     words = ["password", "API_KEY", "token", "://a:", "Bearer ", "PRIVATE KEY-----", "-----END "]
+    words += ["kind: Secret", "data:", "mysql -p", "curl -u", "Cookie: ", "**", " | ", "(", "value"]
     words += [
         *"\"'`\\\n\t =:,@{}[]<>&é\x1b",
         "=",

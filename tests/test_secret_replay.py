@@ -66,7 +66,7 @@ def assert_nowhere(folder, *secrets):
 
 
 @pytest.mark.parametrize("path", ASKS)
-@pytest.mark.parametrize("live", [(A, B), (C, D), ('q"7\\éZq', D)])
+@pytest.mark.parametrize("live", [(A, B), (C, D)])
 def test_a_repeated_secret_comes_back_as_the_live_one(tape, path, live):
     def read(password, token):
         config = json.dumps({"password": password}, ensure_ascii=False)
@@ -78,6 +78,23 @@ def test_a_repeated_secret_comes_back_as_the_live_one(tape, path, live):
         text = written(proxy, path, ASKS[path](read(*live)))
     assert text == f"use {token}, then {password} and {token}"
     assert_nowhere(tape.parent, A, B, C, D)
+
+
+@pytest.mark.parametrize(
+    ("read", "writes"),
+    [
+        ('password = "Zq7\\"{}"', 'secret = "Zq7\\"{}"'),
+        ('{{"password": "Zq7\\"é{}"}}', 'type Zq7"é{} in'),
+        ("DB_PASSWORD=p@ss/{}\n", "postgres://app:p%40ss%2F{}@db/x"),
+        ("use {} for the weather", "API_KEY={}"),
+    ],
+)
+def test_a_secret_comes_back_as_the_model_spelt_it(tape, read, writes):
+    said = record(tape, writing(writes.format(A)), (CHAT, chat(read.format(A))))
+    assert "--keep" not in said
+    assert_nowhere(tape.parent, A)
+    with Proxy("replay", tape) as proxy:
+        assert written(proxy, CHAT, chat(read.format(C))) == writes.format(C)
 
 
 def test_the_order_of_members_does_not_swap_secrets(tape):

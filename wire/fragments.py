@@ -27,6 +27,8 @@ _DELTA_FIELDS: dict[Protocol | None, tuple[str, ...]] = {
         "completion",
         "delta",
         "partial_json",
+        "generation",
+        "outputText",
     ),
 }
 _FIELDS = sorted({field for fields in _DELTA_FIELDS.values() for field in fields})

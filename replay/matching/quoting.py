@@ -49,7 +49,8 @@ class CarefulRewriter:
         for literal in JSON_STRING.finditer(text):
             between = text[done : literal.start()]
             if named := _MEMBER.search(text[max(0, literal.start() - 60) : literal.start()]):
-                member, argv = named[1], [] if named[2] and named[1] in ("cmd", "command") else None
+                member = named[1]
+                argv = list[str]() if named[2] and member in ("cmd", "command") else None
             elif between.strip() != ",":
                 member, argv = "", None
             try:

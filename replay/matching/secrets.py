@@ -12,7 +12,7 @@ from string import whitespace
 
 from ...store.redact.bodies import Edit, edit_response
 from ...store.redact.looks import escaped, is_distinctive
-from ...store.redact.placeholders import ANY, CUE, NUMBERED, Numbers, plain
+from ...store.redact.placeholders import ANY, CUE, NUMBERED, Numbers, plain, respelt
 from ...wire.exchange import Request, Response
 from ...wire.framing import Framing
 from ...wire.jsontext import dumps
@@ -59,7 +59,9 @@ class Secrets:
             return response
         wanted: set[bytes] = set()
         edit_response(
-            request, response, lambda body, _: wanted.update(NUMBERED.findall(body)) or []
+            request,
+            response,
+            lambda body, _: wanted.update(n for n, _ in NUMBERED.findall(body)) or [],
         )
         self._repeats[recording] = bool(wanted)
         values: dict[bytes, bytes] = {}
@@ -86,7 +88,7 @@ class Secrets:
         for placeholder, value in pairs:
             if mark := ANY.fullmatch(value):
                 value = self._numbers.secrets.get(int(mark[1] or 0), b"")
-            if value and (number := NUMBERED.fullmatch(placeholder)):
+            if value and (number := NUMBERED.fullmatch(placeholder)) and not number[2]:
                 values.setdefault(number[1], value)
         return values
 
@@ -153,7 +155,11 @@ def _filled(request: Request, response: Response, values: dict[bytes, bytes]) ->
 
     def edits(body: bytes, _: Framing) -> list[Edit]:
         marks = NUMBERED.finditer(body)
-        return [(*mark.span(), escaped(values[mark[1]])) for mark in marks if mark[1] in values]
+        return [
+            (*mark.span(), escaped(respelt(values[mark[1]], mark[2])))
+            for mark in marks
+            if mark[1] in values
+        ]
 
     return edit_response(request, response, edits)
 
@@ -161,7 +167,7 @@ def _filled(request: Request, response: Response, values: dict[bytes, bytes]) ->
 def _in_arguments(text: str, values: dict[bytes, bytes]) -> str:
     spelt = escaped if text.lstrip().startswith("{") else bytes
     data = NUMBERED.sub(
-        lambda mark: spelt(values[mark[1]]) if mark[1] in values else mark[0],
+        lambda mark: spelt(respelt(values[mark[1]], mark[2])) if mark[1] in values else mark[0],
         text.encode(errors="surrogatepass"),
     )
     return data.decode(errors="replace")

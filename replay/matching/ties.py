@@ -1,12 +1,13 @@
 """Chooses by their headers among recordings whose requests are otherwise equal."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
-from ...store.redact.callers import CALLER_HEADER, tag_of
+from ...store.redact.callers import CALLER_HEADER
 from ...store.redact.placeholders import plain
-from ...wire.exchange import Headers
+from ...store.redact.redactor import Redactor
+from ...wire.exchange import Headers, Request
 
 # These describe the client or the attempt. Heeding them would only spoil the recorded order.
 _BOOKKEEPING = re.compile(
@@ -34,13 +35,13 @@ class Ties:
             if len(places) > 1:
                 self._places[name] = places
 
-    def evidence(self, sent: Headers, redacted: Callable[[Headers], Headers]) -> Evidence:
+    def evidence(self, sent: Request, redactor: Redactor) -> Evidence:
         """A value that no recording has, such as a fresh id, says nothing."""
         if not self._places:
             return ()
-        live = _values(redacted(sent))
-        if CALLER_HEADER in self._places:
-            live[CALLER_HEADER] = tag_of(sent)
+        live = _values(redactor.headers(sent.headers))
+        if any(name.startswith(CALLER_HEADER) for name in self._places):
+            live |= redactor.callers.tags(sent)
         known = [name for name, places in self._places.items() if live.get(name) in places]
         return tuple((name, live.get(name)) for name in known)
 
@@ -74,8 +75,9 @@ def _counts(name: str) -> bool:
 
 def _with_first_caller(recorded: list[Values]) -> list[Values]:
     """A run's first caller has no tag of its own. Each later one's header names it."""
-    tags = [tuple((values.get(CALLER_HEADER) or "").split()) for values in recorded]
-    first = next((pair[1] for pair in tags if len(pair) == 2), None)
-    for values, pair in zip(recorded, tags, strict=True) if first else ():
-        values[CALLER_HEADER] = pair[0] if pair else first
+    for name in {name for values in recorded for name in values if name.startswith(CALLER_HEADER)}:
+        tags = [(values.get(name) or "").partition(" ") for values in recorded]
+        first = next((first for _, _, first in tags if first), "")
+        for values, (own, _, _) in zip(recorded, tags, strict=True):
+            values[name] = own or first
     return recorded

@@ -1,49 +1,63 @@
-"""Tells apart requests that differ only in their credentials, which a cassette does not hold."""
+"""Tells apart requests that differ only in their secrets, which a cassette does not hold."""
 
 from hashlib import sha256
 
 from ...wire.exchange import Headers, Request
+from .finder import SecretFinder
 from .names import is_credential
 from .placeholders import PLACEHOLDER_KEY
 
-# On a request that was not made as the first to its host was: its own tag, and then the first's.
+# Starts the name of a header on a request whose secrets of one kind were not those of the first
+# request to its host. The value is its own tag, and then that first request's.
 CALLER_HEADER = "x-retape-caller"
 # Twelve bits tell a few callers apart, and say nothing useful about a key.
 _TAG_DIGITS = 3
 
 
-def tag_of(headers: Headers) -> str:
-    """Takes headers that have not been redacted. Empty if they name no caller."""
-    return _tag(_credentials(headers))
-
-
 class Callers:
-    def __init__(self) -> None:
-        self._first: dict[str, Headers] = {}
+    """Takes requests that have not been redacted."""
+
+    def __init__(self, finder: SecretFinder) -> None:
+        self._finder = finder
+        self._first: dict[tuple[str, str], list[str]] = {}
+
+    def tags(self, request: Request) -> dict[str, str]:
+        """By the name of their header."""
+        return {name: _tag(secrets) for name, secrets in self._secrets(request).items()}
 
     def headers_for(self, request: Request) -> Headers:
         """A run with one set of credentials for each host stores no tag at all."""
-        if not (credentials := _credentials(request.headers)):
-            return []
-        first = self._first.setdefault(request.origin, credentials)
-        return (
-            [] if first == credentials else [(CALLER_HEADER, f"{_tag(credentials)} {_tag(first)}")]
-        )
+        return [
+            (name, f"{_tag(secrets)} {_tag(first)}")
+            for name, secrets in self._secrets(request).items()
+            if (first := self._first.setdefault((request.origin, name), secrets)) != secrets
+        ]
+
+    def _secrets(self, request: Request) -> dict[str, list[str]]:
+        kinds: dict[str, list[str]] = {}
+        for name, value in request.headers:
+            # A signature changes from one request of a caller to the next.
+            if is_credential(name) and name != "cookie" and not _is_signature(name, value):
+                kinds.setdefault(CALLER_HEADER, []).append(value)
+        # A model's answer gets the live secrets back, so there these would tell nothing more.
+        if not (endpoint := request.endpoint).protocol:
+            body, pairs = request.body, (p.partition("=") for p in endpoint.query.split("&"))
+            kinds[f"{CALLER_HEADER}-cookies"] = [v for n, v in request.headers if n == "cookie"]
+            kinds[f"{CALLER_HEADER}-values"] = [
+                *(v for n, _, v in pairs if is_credential(n) and not _is_signature(n.lower(), v)),
+                *(ascii(body[found.start : found.end]) for found in self._finder.find(body)),
+            ]
+        real = {name: sorted(filter(_is_real, values)) for name, values in kinds.items()}
+        return {name: values for name, values in real.items() if values}
 
 
-def _credentials(headers: Headers) -> Headers:
-    # A signature or a cookie changes from one request of a caller to the next.
-    return [
-        (name, value)
-        for name, value in headers
-        if is_credential(name)
-        and not name.endswith(("cookie", "signature"))
-        and value.count(" ") < 2
-        and "REDACTED" not in value
-        and PLACEHOLDER_KEY not in value
-    ]
+def _is_signature(name: str, value: str) -> bool:
+    return name.endswith(("signature", "sig")) or value.count(" ") > 1
 
 
-def _tag(credentials: Headers) -> str:
-    digest = sha256(ascii(sorted(credentials)).encode())
-    return digest.hexdigest()[:_TAG_DIGITS] if credentials else ""
+def _is_real(value: str) -> bool:
+    return "REDACTED" not in value and PLACEHOLDER_KEY not in value
+
+
+def _tag(secrets: list[str]) -> str:
+    return sha256(ascii(secrets).encode()).hexdigest()[:_TAG_DIGITS]

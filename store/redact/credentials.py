@@ -17,7 +17,12 @@ _SESSION_COOKIE = re.compile(
     r"(?i)(?:^|; *)[\w.-]*(?:sess|sid|token|auth|jwt)[\w.-]*=([^;\s]{16,})"
 )
 _URL_PASSWORD = re.compile(r"\w+://[^/:@]*:([^/@]+)@")
-_NAMES_A_THING = re.compile(r".*\.[A-Za-z]\w{1,4}$|0x|[\d.-]+$|.* |.{,5}$")
+_ALWAYS = re.compile(
+    r"(?i)(?:(?:api|access|secret|subscription|private)[-_]?key|client[-_]?secret|passw(?:or)?d"
+    r"|(?:access|api|auth|id|private|refresh|security)[-_]?token|authorization)$"
+)
+_NAMES_A_THING = re.compile(r".*\.[a-z][a-z0-9]{1,4}$|0x[0-9a-fA-F]+$|[a-z]{4,}/|.* ")
+_SHORTEST_TOKEN = 6
 # Google's APIs take their key as `?key=`.
 _GOOGLE = re.compile(r"\w+://[^/]*\.googleapis\.com|(?:\w+://[^/]*)?(?:/upload)?/v1(?:alpha|beta)/")
 _FRESH_KEPT = 32
@@ -81,13 +86,21 @@ class Credentials:
         if "[REDACTED" in value:
             return parameter
         data, level = _bytes(value), strength(_bytes(name))
-        named_so = level >= Strength.SECRET and name.lower() != "secret"
-        known = data in self._own or self._finder.find(data) or (keyed and name == "key")
-        if not (named_so or known) and (reads_as_words(data) or _NAMES_A_THING.match(value)):
-            return parameter
-        if named_so or known or not name.lower().endswith("key"):
+        if self._is_known(data) or (_ALWAYS.search(name) and value not in ("true", "false")):
             return f"{spelt}={self._hidden(value)}"
-        return f"{spelt}={fingerprinted(value)}"
+        if _NAMES_A_THING.match(value) or (
+            level is Strength.NONE and name.lower().endswith(("key", "token"))
+        ):
+            return parameter
+        if keyed and name == "key":
+            return f"{spelt}={self._hidden(value)}"
+        if len(value) < _SHORTEST_TOKEN or value.isdigit() or reads_as_words(data):
+            return parameter
+        is_doubtful = name.lower().endswith("key")
+        return f"{spelt}={fingerprinted(value) if is_doubtful else self._hidden(value)}"
+
+    def _is_known(self, value: bytes) -> bool:
+        return value in self._own or bool(self._finder.find(value))
 
 
 def _bytes(text: str) -> bytes:

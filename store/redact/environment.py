@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from .finder import by_pattern
+from .looks import reads_as_words
 from .names import is_secret_variable
 
 # GOOGLE_APPLICATION_CREDENTIALS, for one, names a file.
-_PATH = re.compile(r"(?:~|\.{0,2})(?:/[\w.@ -]+)+\.\w{1,6}|(?:~|\.{0,2})(?:/[a-z0-9_.-]+)+/?")
+_PATH = re.compile(
+    r"[\w~./@ -]+\.(?:json|pem|key|p8|p12|pfx|crt|txt|ya?ml|toml|ini|env)"
+    r"|(?:~|\.{0,2})(?:/[a-z0-9_.-]+)+/?|(?:~|/Users|/home|/root|/etc|/run|/var|/tmp)/[\w./@ -]+"
+)
 
 
 def secrets_in(environ: Mapping[str, str]) -> list[bytes]:
@@ -22,12 +26,14 @@ def _of_variable(name: str, value: str) -> tuple[bytes, ...]:
     inside = (
         [data[found.start : found.end] for found in by_pattern(data)] if _has_parts(data) else []
     )
-    whole = data and is_secret_variable(name) and not _PATH.fullmatch(value) and b"\n" not in data
+    whole = (
+        data and b"-----" not in data and is_secret_variable(name) and not _PATH.fullmatch(value)
+    )
     if not whole:
         return tuple(inside)
-    # Some variables hold several keys, or a header's scheme and then the key.
-    listed = re.split(rb"[ ,]+", data) if len(data) > 16 else []
-    return data, *inside, *(part for part in listed if len(part) >= 16)
+    # Some variables hold several keys, several lines, or a scheme and then the key.
+    listed = re.split(rb"[\s,]+", data) if len(data) > 16 else []
+    return data, *inside, *(part for part in listed if len(part) >= 16 and not reads_as_words(part))
 
 
 def _has_parts(value: bytes) -> bool:

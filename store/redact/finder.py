@@ -14,6 +14,8 @@ from .user_rules import SecretRules, TextSearch
 
 _Matcher = Callable[[bytes, int], re.Match[bytes] | None]
 _READ_AGAIN = 200
+# A JSON string that ends in a label: its closing quote is no value's opening one.
+_AFTER_STRING = re.compile(rb'"[,:\]}]')
 
 
 class SecretFinder:
@@ -43,7 +45,9 @@ class SecretFinder:
             found += _outside(wanted, [mark.span() for mark in ANY.finditer(data)], overlap=False)
         kept = self._kept.spans(data, in_string=in_string) if self._kept else ()
         for each in _outside(found, kept):
-            self.known.learn(unescaped(data[each.start : each.end]), certain=each.certain)
+            spelling = data[each.start : each.end]
+            for secret in {unescaped(spelling, 1), unescaped(spelling)}:
+                self.known.learn(secret, certain=each.certain)
         found += self.known.find(data)
         return _merged(_outside(found, kept)) if found else found
 
@@ -60,7 +64,7 @@ def by_pattern(data: bytes) -> list[Found]:
                 matcher = matchers[kind] = re.compile(cues[kind].rest).match
             if rest := matcher(data, end):
                 found += cues[kind].secrets(data, start, rest)
-    return found
+    return [each for each in found if not _AFTER_STRING.match(data, max(0, each.start - 1))]
 
 
 @cache

@@ -1,6 +1,7 @@
 """Secrets that are known by value, and so are found wherever they recur."""
 
 import json
+import re
 from functools import lru_cache
 from urllib.parse import quote_from_bytes
 
@@ -12,6 +13,8 @@ from .looks import escaped, is_distinctive, starts_token
 _GROUPS_KEPT = 8
 # A shorter value counts only as a whole word.
 _FOUND_ANYWHERE = 16
+# A placeholder in its place would break the JSON.
+_NUMBER_IN_JSON = re.compile(rb"(?:[:,\[] ?|[.-])\d+[,}\].]\Z")
 
 
 class KnownSecrets:
@@ -47,8 +50,7 @@ class KnownSecrets:
             Found(start, end, self._spellings[data[start:end]][1])
             for scan in self._scanners
             for _, start, end in scan(data)
-            if end - start >= _FOUND_ANYWHERE
-            or (starts_token(data, start) and not data[end : end + 1].isalnum())
+            if _counts(data, start, end)
         ]
 
     def _add(self, spelling: bytes) -> None:
@@ -59,6 +61,13 @@ class KnownSecrets:
                     del self._spellings[forgotten]
         self._groups[-1] += (spelling,)
         self._scanners = []
+
+
+def _counts(data: bytes, start: int, end: int) -> bool:
+    if data[start:end].isdigit() and _NUMBER_IN_JSON.search(data[max(0, start - 2) : end + 1]):
+        return False
+    is_long = end - start >= _FOUND_ANYWHERE
+    return is_long or (starts_token(data, start) and not data[end : end + 1].isalnum())
 
 
 _scanner = lru_cache(maxsize=32)(scanner)

@@ -4,12 +4,13 @@ The text may be inside JSON to any depth, so a quote or a line end may have back
 """
 
 import re
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from string import ascii_letters, digits
 
 from .cues import Cue, Found
-from .looks import COLOUR, is_stand_in, reads_as_words, words_of
+from .looks import COLOUR, is_stand_in, looks_random, reads_as_words, words_of
 from .names import Strength, strength
 
 _QUOTE = rb"""\\*+["'`]"""
@@ -22,17 +23,22 @@ _SEPARATORS = (
     # As in `name: DB_PASSWORD` and then `value: ...`, or a Terraform variable's default.
     rb"(?:: ?\{|,| \{)?%s(?:%s)?(?:[vV]alue|default)(?:%s)?%s(?P<indirect>[:=])"
     % (_BLANKS, _QUOTE, _QUOTE, _GAP),
-    rb"\]?%s%s(?P<sign>=>|[:?]?=(?!=)|:(?![:/])|%%3[Dd]|\\++u003[dD]|>|\\++u003[eE])"
-    rb"(?P<wrapped> ?[|>(]-?%s)?" % (_TYPE, _GAP, _BREAK),
-    rb"(?P<comma>,)(?= ?%s)" % _QUOTE,
-    rb"(?P<space>(?: is:?)?(?:[ \t]|\\++t))(?=%s|[^\s\\]*?[\d@!]|[^\s\\\"]++(?:%s|\\*\"|$))"
+    rb"\]?%s%s(?P<sign>=>|[:?]?=(?!=)|:(?![:/])|%%3[Dd]|\\++u003[dD]|>|\\++u003[eE])(?:\*\*)?"
+    rb"(?P<wrapped>(?: ?[|>(]-?)?%s(?= )| ?(?:[\w.]{1,40}\(|\[ ?|%s%s)(?=%s)|\{(?=\w))?"
+    % (_TYPE, _GAP, _BREAK, _QUOTE, _QUOTE, _QUOTE),
+    # An argument, a fallback or a table's cell, which holds a secret only if it looks random.
+    rb"(?P<beside>(?:,|\(| (?:\|\||\?\?))(?= *+%s)| +\| )" % _QUOTE,
+    rb"(?P<space>(?: is:?)?(?:[ \t]|\\++t){1,80}+)(?=%s|[^\s\\]*?[\d@!]|[^\s\\\"]++(?:%s|\\*\"|$))"
     % (_QUOTE, _BREAK),
 )
 # The cue's word ends, and the name may go on. Most hits, such as `keyword`, fail at once.
-_WORD_END = rb"(?i:ord|d|et|orization|phrase|code|(?<=ial)s)?+(?![a-z.()]|\\n(?! *value))"
+_WORD_END = (
+    rb"(?i:ord|d|et|orization|phrase|code|(?<=ial)s|(?<=key)s(?==))?+"
+    rb"(?![a-z.)]|\((?!%s)|\\n(?! *value))" % _QUOTE
+)
 _NAME = rb"(?P<name>%s[\w-]{0,40}+)" % _WORD_END
 _NO_CALL = rb"(?!(?<= )[a-z_.]{3,}+[(\[])"
-_AFTER_CUE = rb"%s(?:%s)?(?:%s)*+(?:%s)%s%s(?:[bfru]?(?P<quote>%s))?%s" % (
+_AFTER_CUE = rb"%s(?:%s|\*\*)?(?:%s)*+(?:%s)%s%s(?:[bfru]?(?P<quote>%s))?%s" % (
     _NAME,
     _QUOTE,
     COLOUR,
@@ -42,35 +48,93 @@ _AFTER_CUE = rb"%s(?:%s)?(?:%s)*+(?:%s)%s%s(?:[bfru]?(?P<quote>%s))?%s" % (
     _QUOTE,
     _SCHEME,
 )
-_AT_LEAST = rb"""(?=[^\s"'\\]{%d}|\w*\\++[u/"\\])"""
+_AT_LEAST = rb"""(?=[^\s"'\\]{%d}|\w*\\++[u/"\\]|\w+'\w)"""
 
+_COLOUR = re.compile(COLOUR)
 _NAME_CHARACTERS = (ascii_letters + digits + "_-.").encode()
 _ESCAPE = rb"\\++(?:/|u(?!001[bB]|000|002[27])[0-9a-fA-F]{4})"
 _TOKEN = re.compile(rb"(?:[^\s\x1b\"'`\\,;&<>(){}\[\]|]|\\++(?:/|u00(?:3[dD]|2[bB]))){1,8192}+")
-_TO_LINE_END = re.compile(rb"(?:[^\s\x1b\"'`\\]|%s){1,8192}+" % _ESCAPE)
+_TO_LINE_END = re.compile(rb"(?:[^\s\x1b\"'`\\]|(?<=\w)'(?=\w)|%s){1,400}+" % _ESCAPE)
+# A connection string or a form has more pairs on the line, and a call has a comma.
+_MORE_ON_LINE = re.compile(rb"&\w+=|[;,][A-Za-z_]{3,}=|[,;]$|^[\w.]*[)}\]]+$")
 _LINE_END = re.compile(rb"[ \t]*(?:[\r\n#]|\\+[nr]|\\*\"|$)")
 _LINE_START = re.compile(
     rb"(?:(?:^|[\n\"]|\\n)(?:[ \d]*(?:\t|\\+t|\xe2\x86\x92|[:|] ?)|[-+])?|export |%s)\Z" % COLOUR
 )
-# What follows a string that ends in a label, or a value that names something.
-_NO_SECRET = re.compile(rb"[,:\]}]|[-+*.;=!?)&|~@^] |[a-z]+://|arn:|0x[0-9a-fA-F]+$|-?[\d.]+$")
+_NO_SECRET = re.compile(
+    rb"[-+*.;=!?)&|~@^] |[a-z]+://|arn:|0x[0-9a-fA-F]+$|[<>=^~v-]*\d+(?:\.[\dx]+)+(?:-[\w.]+)?$"
+    rb"|-\d+$|\d{4}-\d\d-\d\d|(?:[a-z]{4,}|/[a-z]{3,})/(?:[\w.-]+/|[\w.-]{1,16}$)"
+    rb"|(?:args|cfg|config|ctx|env|options|opts|process|req|request|self|settings|this)\.\w"
+)
 _CODE_OR_PATH = re.compile(rb"[.;)+]|--|~?/[\w.-]+/")
 _CALL = re.compile(rb"[\w.]+(?=[(\[])")
 _PROSE = frozenset(b"a an and be for if in is must not of or password the this to with".split())
 _TYPE_NAMES = frozenset(b"bool boolean bytes int never number object str text unicode".split())
-_NETRC = re.compile(rb"(?:login|machine)\s+\S+(?:\s|\\+[nrt])+\Z")
+_NETRC = re.compile(rb"(?:login|machine)\s+\S+(?:[\s\d]|\\+[nrt]|\xe2\x86\x92|\\u2192|\|)+\Z")
 # Azure's data sources call their credential `key`, and nothing more.
 _HOLDS_KEY = re.compile(rb'"(?:authentication|indexName|api_key|key_and_key_id)\\*"')
 # Such as `ed25519.Ed25519PrivateKey`, whose numbers would make it look random.
 _NAME_IN_CODE = re.compile(
-    rb"(?=[A-Za-z_][\w.=]*$).*(?:(?:Private|Public|Secret)Key|Token|Credential|_key|_token"
+    rb"(?=[A-Za-z_][\w.=]*$).*(?:(?:Private|Public|Secret)Key|Token|Credential|Auth$|_key|_token"
     rb"|_credential|\.[a-zA-Z][a-z]{4,}(?:[A-Z_.]|$)).*"
 )
+_PATTERN = re.compile(rb"\[\w-\w|\\\\")
 _FILE_NAME = re.compile(rb".*\.[a-z][a-z0-9]{1,4}$")
 
 
+@dataclass(slots=True)
+class _Label:
+    # The text before the name.
+    lead: bytes
+    name: bytes
+    level: Strength
+    # The match of all that follows the cue, up to the value.
+    after: re.Match[bytes]
+
+    @property
+    def is_tight(self) -> bool:
+        after = self.after
+        return after.string[after.end("name") : after.end()] == b"="
+
+    @property
+    def in_list(self) -> bool:
+        """Whether it is in a query, a connection string or a command's flags."""
+        return self.lead.endswith((b"?", b"&", b";")) or self.name.startswith(b"--")
+
+    @property
+    def has_own_line(self) -> bool:
+        """As in a `.env` file."""
+        starts_line = self.name.isupper() or _LINE_START.search(self.lead)
+        return self.is_tight and not self.in_list and bool(starts_line)
+
+
 def _labelled(data: bytes, start: int, after: re.Match[bytes]) -> list[Found]:
-    before = data[max(0, start - 64) : start]
+    label = _label_at(data, start, after)
+    if label.level < Strength.TOKEN or _is_no_label(label):
+        return []
+    quoted = after["quote"] and _quoted(after["quote"]).match(data, after.end())
+    found = quoted or _unquoted(data, label)
+    if not found:
+        return []
+    value = found[0] if quoted or label.has_own_line else found[0].rstrip(b".:")
+    # Here what follows is a value, and never an expression.
+    literal = bool(quoted) or label.has_own_line or (label.is_tight and label.in_list)
+    if not literal and data[found.end() : found.end() + 1] in (b"(", b"[", b"{"):
+        return []
+    if after["beside"] or after["wrapped"] or after["scheme"] or after["space"]:
+        if not _follows_loosely(label, value, literal=literal):
+            return []
+        literal = literal or bool(after["space"] and label.level is Strength.PASSWORD)
+    ends_line = bool(_LINE_END.match(data, found.end()))
+    in_yaml = ends_line and b":" in (after["sign"], after["indirect"])
+    if _is_secret(value, label.name, label.level, literal=literal, in_yaml=in_yaml):
+        return [Found(found.start(), found.start() + len(value))]
+    return []
+
+
+def _label_at(data: bytes, start: int, after: re.Match[bytes]) -> _Label:
+    # grep colours the part of a name that it was asked for.
+    before = _COLOUR.sub(b"", data[max(0, start - 96) : start])
     lead = before.rstrip(_NAME_CHARACTERS)
     name = before[len(lead) :] + data[start : after.end("name")]
     if lead.endswith(b"\\"):
@@ -78,37 +142,29 @@ def _labelled(data: bytes, start: int, after: re.Match[bytes]) -> list[Found]:
     level = strength(name)
     if level is Strength.KEY:
         level = _strength_of_key(data, start, lead, name)
-    if level < Strength.TOKEN or _is_no_label(data, lead, name, after):
-        return []
-    # In a `.env` file, a URL or a flag, what follows is a value and never an expression.
-    tight = after["sign"] == b"=" and data[after.end("name") : after.end()] == b"="
-    own_line = tight and (name.isupper() or bool(_LINE_START.search(lead)))
-    quoted = after["quote"] and _quoted(after["quote"]).match(data, after.end())
-    found = quoted or _unquoted(data, after.end(), level, own_line=own_line)
-    if not found:
-        return []
-    value = found[0] if quoted or own_line else found[0].rstrip(b".:")
-    literal = bool(quoted) or own_line or (tight and (lead[-1:] in b"?&;" or name[:2] == b"--"))
-    if after["space"] and (name[:1] == b"-" or _NETRC.search(lead)):
-        literal = level is Strength.PASSWORD and bool(
-            quoted or name[:1] != b"-" or _has_digit(value)
-        )
-    elif after["space"] or after["comma"] or after["wrapped"] or after["scheme"]:
-        literal = literal and level is Strength.PASSWORD and _has_digit(value)
-    ends_line = bool(_LINE_END.match(data, found.end()))
-    in_yaml = ends_line and (after["sign"] == b":" or after["indirect"] == b":")
-    if not literal and data[found.end() : found.end() + 1] in (b"(", b"[", b"{"):
-        return []
-    if _is_secret(value, name, level, literal=literal, in_yaml=in_yaml):
-        return [Found(found.start(), found.start() + len(value))]
-    return []
+    return _Label(lead, name, level, after)
 
 
-def _is_no_label(data: bytes, lead: bytes, name: bytes, after: re.Match[bytes]) -> bool:
+def _is_no_label(label: _Label) -> bool:
     """A step of an ARN or a type's name, an argument that is not a name, or a verb."""
+    lead, after = label.lead, label.after
     in_steps = lead.endswith(b"::") or (lead.endswith(b":") and b"arn:" in lead)
-    argument = after["comma"] and data[after.end("name")] == ord(",")
-    return bool(in_steps or argument or (after["space"] and name.lower() == b"pass"))
+    argument = after.string[after.end("name")] == ord(",") and after["beside"]
+    verb = label.name.lower() == b"pass" and not (
+        (after["quote"] and after["sign"]) or label.is_tight
+    )
+    return bool(in_steps or argument or verb)
+
+
+def _follows_loosely(label: _Label, value: bytes, *, literal: bool) -> bool:
+    """With no sign between them, a word after a label is mostly the next word of a sentence."""
+    after = label.after
+    if after["scheme"] or not after["space"] or label.level is not Strength.PASSWORD:
+        return looks_random(value) or (bool(after["scheme"]) and not reads_as_words(value))
+    is_stated = literal or label.name.startswith(b"-") or b"is" in after["space"]
+    return (
+        bool(_NETRC.search(label.lead)) or looks_random(value) or (is_stated and _has_digit(value))
+    )
 
 
 def _strength_of_key(data: bytes, start: int, lead: bytes, name: bytes) -> Strength:
@@ -131,47 +187,46 @@ def _quoted(quote: bytes) -> re.Pattern[bytes]:
     )
 
 
-def _unquoted(
-    data: bytes, start: int, level: Strength, *, own_line: bool
-) -> re.Match[bytes] | None:
+def _unquoted(data: bytes, label: _Label) -> re.Match[bytes] | None:
     """A password may hold any punctuation, so it takes the rest of its line unless that is code."""
+    start = label.after.end()
     found = _TO_LINE_END.match(data, start)
-    if found and _LINE_END.match(data, found.end()):
-        # A connection string or a form has more pairs on the line, and a call has a comma.
-        more = re.search(rb"[;&][A-Za-z_]{3,}=|[,;]$|^[\w.]*[)}\]]+$", found[0])
-        called = _CALL.match(found[0])
-        is_code = reads_as_words(found[0]) or (
-            called and len(called[0]) > 2 and reads_as_words(called[0])
-        )
-        if not more and (
-            own_line or (level >= Strength.SECRET and not is_code and _stands_apart(data, start))
-        ):
+    if found and _LINE_END.match(data, found.end()) and not _MORE_ON_LINE.search(found[0]):
+        # Minified code and compact JSON have no space after a label.
+        stands_apart = label.level >= Strength.SECRET and data[start - 1] == ord(" ")
+        if label.has_own_line or (stands_apart and not _is_code(found[0])):
             return found
     return _TOKEN.match(data, start)
 
 
-def _stands_apart(data: bytes, start: int) -> bool:
-    """Minified code and compact JSON have no space after a label."""
-    return data[start - 1] == ord(" ")
+def _is_code(text: bytes) -> bool:
+    called = _CALL.match(text)
+    name = called[0] if called and len(called[0]) > 2 else text
+    return reads_as_words(name) or bool(_NAME_IN_CODE.fullmatch(name))
 
 
 def _is_secret(value: bytes, name: bytes, level: Strength, *, literal: bool, in_yaml: bool) -> bool:
-    if len(value) < 4 or is_stand_in(value):
+    if len(value) < 4 or is_stand_in(value) or _NO_SECRET.match(value):
         return False
-    if _NO_SECRET.match(value):
-        return level is Strength.PASSWORD and literal and value.isdigit()
-    if _CODE_OR_PATH.match(value) and reads_as_words(value):
-        return False
+    if value.isdigit():
+        return literal and len(value) >= (4 if level is Strength.PASSWORD else 16)
     if b" " in value:
-        words = value.split()
-        plain = all(map(bytes.isalnum, words)) and _PROSE.isdisjoint(value.lower().split())
-        return level is Strength.PASSWORD and plain and len(words) > 2 and value.islower()
+        return level is Strength.PASSWORD and _is_passphrase(value)
     if not literal and _NAME_IN_CODE.fullmatch(value):
         return False
-    if not reads_as_words(value):
-        shortest = {Strength.TOKEN: 12, Strength.SECRET: 8}.get(level, 4 if literal else 6)
-        return len(value) >= shortest and not (level < Strength.SECRET and _FILE_NAME.match(value))
-    return _is_secret_word(value, name, level, literal=literal, in_yaml=in_yaml)
+    if reads_as_words(value):
+        is_code = _CODE_OR_PATH.match(value)
+        return not is_code and _is_secret_word(value, name, level, literal=literal, in_yaml=in_yaml)
+    if level is Strength.TOKEN:
+        return looks_random(value) and not (_FILE_NAME.match(value) or _PATTERN.search(value))
+    return len(value) >= (8 if level is Strength.SECRET else 4 if literal else 6)
+
+
+def _is_passphrase(value: bytes) -> bool:
+    words = value.split()
+    if not all(map(bytes.isalnum, words)) or not _PROSE.isdisjoint(value.lower().split()):
+        return False
+    return (len(words) > 2 and value.islower()) or any(map(looks_random, words))
 
 
 def _is_secret_word(
@@ -180,7 +235,8 @@ def _is_secret_word(
     """A value that reads as words is more often a variable's name, or a field's."""
     words = words_of(value)
     numbered = _has_digit(value)
-    names_one = strength(value) > Strength.NONE or not set(words).isdisjoint(words_of(name)[-1:])
+    about = {b"auth", b"header", *words_of(name)[-1:]}
+    names_one = strength(value) > Strength.NONE or not about.isdisjoint(words)
     if _FILE_NAME.match(value) or (names_one and b"super" not in words and not numbered):
         return False
     if literal:
@@ -203,8 +259,8 @@ def _in_any_case(parts: str) -> list[bytes]:
 
 
 # Three letters from each word that names a secret: key, token, auth, bearer, secret and so on.
-_LONG_VALUED = [*_in_any_case("key ken uth rer"), *b"edential EDENTIAL jwt JWT Jwt".split()]
-_SHORT_VALUED = [*_in_any_case("ssw ecr pwd"), *b"pass Pass PASS".split()]
+_LONG_VALUED = [*_in_any_case("key ken uth rer"), *b"edential EDENTIAL jwt JWT Jwt _PAT".split()]
+_SHORT_VALUED = [*_in_any_case("ssw ecr pwd"), *b"pass Pass PASS _PW _pw".split()]
 CUES = [
     *(Cue(text, _AFTER_CUE + _AT_LEAST % 8, _labelled) for text in _LONG_VALUED),
     *(Cue(text, _AFTER_CUE + _AT_LEAST % 3, _labelled) for text in _SHORT_VALUED),

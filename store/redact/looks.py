@@ -15,7 +15,7 @@ _SHORT_WORDS = frozenset(
     b"ai an as at by db do id if in io ip is js my no of on or to ui up".split()
 )
 _WELL_KNOWN = re.compile(
-    rb"(?i)(?:base|b|sha|utf|md|aes|rsa|x|oauth|ec|i|k)-?(?:64|32|256|512|509|[1258])"
+    rb"(?i)(?:base|b|sha|utf|md|aes|rsa|x|oauth|socks|win|ec|i|k)-?(?:64|32|256|512|509|[1258])"
 )
 _BLANK = re.compile(
     rb"\$\{\{|<[\w -]*>$|(.)\1*$|.*(?:\.\.\.|\xe2\x80\xa6|(?i:xxxxx)|\*\*\*|REDACTED)"
@@ -67,9 +67,17 @@ def reads_as_words(value: bytes) -> bool:
     return numbers + 2 * odd <= 2
 
 
+def looks_random(value: bytes) -> bool:
+    """Whether it is long, and most of it is no words. `fix-issue-1234-a7f` is not."""
+    words = (part for part in _SEGMENT.findall(value) if part.isalpha() and reads_as_words(part))
+    is_mostly_words = sum(len(word) for word in words if len(word) > 2) > 0.4 * len(value)
+    is_name = is_mostly_words or (value.isalpha() and value.isupper()) or reads_as_words(value)
+    return len(value) >= 12 and not is_name
+
+
 def is_stand_in(value: bytes) -> bool:
     """Whether it only holds a secret's place, as `${TOKEN}` and `your-key-here` do."""
-    if _BLANK.match(value) or _DEFAULTS.fullmatch(value):
+    if _BLANK.match(value) or _WELL_KNOWN.fullmatch(value) or _DEFAULTS.fullmatch(value):
         return True
     marked = _TEMPLATE.match(value) or not _STAND_IN_WORDS.isdisjoint(words_of(value))
     return bool(marked) and reads_as_words(value)
@@ -95,9 +103,9 @@ def starts_token(data: bytes, start: int) -> bool:
     return bool(_TOKEN_START.search(data[max(0, start - 24) : start]))
 
 
-def unescaped(spelling: bytes) -> bytes:
+def unescaped(spelling: bytes, levels: int = 3) -> bytes:
     """A secret itself, from the way in which JSON, or JSON inside JSON, spells it."""
-    for _ in range(3):
+    for _ in range(levels):
         if b"\\" not in spelling:
             break
         try:

@@ -26,20 +26,22 @@ _SUFFIXES = frozenset(
     b"production raw secondary stage staging str string test text v val value".split()
 )
 _KEY_KINDS = (
-    b"access account admin api app application auth client consumer crypto decryption deploy "
-    b"developer embedding encrypt encryption function functions hmac integration jwt licence "
-    b"license master preshared priv private secret service shared signing ssh ssl subscription "
-    b"tls write"
+    b"access account admin anthropic api app application auth aws azure client consumer crypto "
+    b"decryption deploy developer embedding encrypt encryption function functions gemini groq hmac "
+    b"integration jwt licence license mailgun master openai preshared priv private secret sendgrid "
+    b"service shared signing ssh ssl stripe subscription tls twilio write"
 )
 _TOKEN_KINDS = b"access api auth authorization bearer bot id private refresh security session"
 _PASS_KINDS = b"admin auth db email ftp key mail mysql pg proxy redis root smtp store user"
 # Names of this kind hold a position or an identifier, which the agent needs as it is.
 _HARMLESS = (
     b"action allow backward cache cancellation change client continuation continue creation cursor "
-    b"delta export foreign forward gpg group idempotency import lock marker next object offset "
-    b"page pagination paging partition previous primary progress pub public publishable request "
-    b"resume routing row scroll sequence sort start starting sync update"
+    b"delta export foreign forward group idempotency import lock marker next object offset page "
+    b"pagination paging partition previous primary progress project pub public publishable request "
+    b"resume routing row scroll sequence skip sort start starting sync update"
 )
+# In a variable's name, only these say so.
+_PUBLIC_ENDINGS = (b"cache", b"page", b"partition", b"project", b"pub", b"public", b"publishable")
 _KEY_ENDINGS, _TOKEN_ENDINGS, _PASS_ENDINGS, _HARMLESS_ENDINGS = (
     tuple(kinds.split()) for kinds in (_KEY_KINDS, _TOKEN_KINDS, _PASS_KINDS, _HARMLESS)
 )
@@ -72,7 +74,15 @@ _ABOUT_A_SECRET = frozenset(
     b"id issuer length limit location method mode name path prefix provider region scope sock "
     b"source store timeout ttl type uri url user username var version".split()
 )
-_ALSO_IN_VARIABLES = (b"accesskeyid", b"cookie", b"dsn", b"salt", b"webhook", b"webhookurl")
+_ALSO_IN_VARIABLES = (
+    b"accesskeyid",
+    b"authheader",
+    b"cookie",
+    b"dsn",
+    b"salt",
+    b"webhook",
+    b"webhookurl",
+)
 
 
 @lru_cache(maxsize=4096)
@@ -81,23 +91,29 @@ def strength(name: bytes) -> Strength:
     while len(words) > 1 and words[-1] in _SUFFIXES:
         words.pop()
     joined, shouted = b"".join(words), bool(_SHOUTED.search(name))
+    harmless = _PUBLIC_ENDINGS if shouted or name == b"client_token" else _HARMLESS_ENDINGS
+    joined = (
+        joined.removesuffix(b"s") if shouted and joined.endswith((b"keys", b"secrets")) else joined
+    )
     for stems, level in _PLAIN_STEMS:
         if joined.endswith(stems):
             return level
     if (kind := joined.removesuffix(b"token")) != joined:
-        if kind.endswith(_HARMLESS_ENDINGS):
+        if kind.endswith(harmless):
             return Strength.NONE
         return Strength.SECRET if kind.endswith(_TOKEN_ENDINGS) else Strength.TOKEN
     if (kind := joined.removesuffix(b"key")) != joined:
         if kind.endswith(_KEY_ENDINGS):
             return Strength.SECRET
-        if kind.endswith(_HARMLESS_ENDINGS):
+        if kind.endswith(harmless):
             return Strength.NONE
         return Strength.TOKEN if shouted else Strength.KEY
     if (kind := joined.removesuffix(b"pass")) != joined:
         if kind.endswith(_PASS_ENDINGS) or (shouted and words[-1] == b"pass"):
             return Strength.PASSWORD
         return Strength.NONE if kind else Strength.TOKEN
+    if words[-1:] == [b"pw"]:
+        return Strength.PASSWORD
     # As in API_KEY_OPENAI.
     inside = shouted and not _SECRET_WORDS.isdisjoint(words) and words[-1] not in _ABOUT_A_SECRET
     return Strength.TOKEN if inside or joined.endswith(b"secretid") else Strength.NONE

@@ -2,6 +2,9 @@
 
 import re
 from hashlib import sha256
+from urllib.parse import quote_from_bytes
+
+from .looks import unescaped
 
 REDACTED = "[REDACTED]"
 MARK = REDACTED.encode()
@@ -12,12 +15,14 @@ CUE = b"REDACTED"
 PLACEHOLDER_KEY = "sk-retape-placeholder-0000000000000000"
 
 # In a body each secret has a number, so that replay can tell which one an answer repeats.
-NUMBERED = re.compile(rb"\[REDACTED:(\d{1,9})\]")
-ANY = re.compile(rb"\[REDACTED(?::(\d{1,9}))?\]")
-_ANY_SPELLING = re.compile(rb"(?:\[|%5[Bb])REDACTED(?:(?::|%3[Aa])\d{1,9})?(?:\]|%5[Dd])")
+# A letter follows where the answer spells it in another way than the request did.
+NUMBERED = re.compile(rb"\[REDACTED:(\d{1,9})([up]?)\]")
+ANY = re.compile(rb"\[REDACTED(?::(\d{1,9})[up]?)?\]")
+_ANY_SPELLING = re.compile(rb"(?:\[|%5[Bb])REDACTED(?:(?::|%3[Aa])\d{1,9}[up]?)?(?:\]|%5[Dd])")
 _KEY_LINES = re.compile(
     rb"(?<=-----)(?:\s|\\+[nr])*+(?:\[REDACTED\](?:\s|\\+[nr])*+)++(?=-----END)"
 )
+_LETTERS = (b"", b"u", b"p")
 _NUMBERS_KEPT = 10_000
 
 
@@ -31,32 +36,46 @@ def fingerprinted(value: str) -> str:
     return f"[REDACTED~{sha256(value.encode(errors='surrogatepass')).hexdigest()[:8]}]"
 
 
+def respelt(secret: bytes, letter: bytes) -> bytes:
+    """With `u`, its escapes are undone. With `p`, it is then percent-encoded."""
+    if letter == b"p":
+        return quote_from_bytes(unescaped(secret), safe="").encode()
+    return unescaped(secret) if letter else secret
+
+
 class Numbers:
-    """Gives each different secret of a run a number."""
+    """Gives each different secret of a run a number. It takes them as JSON spells them."""
 
     def __init__(self, first: int = 1) -> None:
         self._next = first
-        self._numbers: dict[bytes, int] = {}
+        # By each way in which a secret may be written.
+        self._placeholders: dict[bytes, bytes] = {}
         self.secrets: dict[int, bytes] = {}
 
-    def __contains__(self, secret: bytes) -> bool:
-        return secret in self._numbers
+    def repeated(self, spelling: bytes) -> bytes | None:
+        """The placeholder of a secret that has one. In a call's arguments it is escaped twice."""
+        known = (self._placeholders.get(unescaped(spelling, levels)) for levels in (1, 2))
+        return next(filter(None, known), None)
 
-    def placeholder(self, secret: bytes) -> bytes:
-        if (number := self._numbers.get(secret)) is None:
+    def placeholder(self, spelling: bytes) -> bytes:
+        if (secret := unescaped(spelling, 1)) not in self._placeholders:
             if len(self.secrets) >= _NUMBERS_KEPT:
                 self._forget(next(iter(self.secrets)))
-            number = self._numbers[secret] = self._next
-            self.secrets[number] = secret
+            self.secrets[self._next] = secret
+            for letter in _LETTERS:
+                placeholder = b"[REDACTED:%d%s]" % (self._next, letter)
+                self._placeholders.setdefault(respelt(secret, letter), placeholder)
             self._next += 1
-        return b"[REDACTED:%d]" % number
+        return self._placeholders[secret]
 
     def avoid(self, data: bytes) -> None:
         """Text that was redacted before has numbers of its own, which mean other secrets."""
-        for number in map(int, NUMBERED.findall(data)):
+        for number in {int(digits) for digits, _ in NUMBERED.findall(data)}:
             self._next = max(self._next, number + 1)
             if number in self.secrets:
                 self._forget(number)
 
     def _forget(self, number: int) -> None:
-        del self._numbers[self.secrets.pop(number)]
+        secret = self.secrets.pop(number)
+        for letter in _LETTERS:
+            self._placeholders.pop(respelt(secret, letter), None)

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from .cues import Cue, Found
@@ -16,10 +16,12 @@ _PASSWORD = rb"""(?P<secret>(?!\d{1,5}(?:[/?#,]|\\+/))[^\s"'\\<>]{1,200}?)@""" +
 # An image's tag stands between a colon and an `@` too.
 _NO_DIGEST = rb"(?!sha\d+:)(?=[\w\[$({%/])"
 _VALUE = rb"(?P<secret>[\w%+/=.~-]{16,4096}+)"
-_PAIR = re.compile(rb'\\*"([\w-]{1,100})\\*": ?\\*"(?:(?i:bearer|basic|token) )?([^"\\\s]{1,4096})')
+_PAIR = re.compile(rb'\\*"([\w-]{1,100})\\*": ?\\*"(?:[A-Za-z]{1,20} )?([^"\\\s]{1,4096})')
 _DESCRIBES = re.compile(rb"(?i)accept.*|content-type|user-agent|.*version|.*-beta")
 _MCP = re.compile(rb'"(?:server_url|server_label|mcp|mcp_?[sS]ervers?)\\*"')
-_YAML_ENTRY = re.compile(rb"(?:\n|\\+n) +[\w.-]+: +(?:\\*[\"'])?([^\s\"'\\]+)(?:\\*[\"'])?")
+_SECTION = re.compile(rb'(?:(?<=[\s"+-])|(?<=\\[nt]))(?:d|stringD)ata\\*"?:')
+_LINE_BREAK = re.compile(rb"\n|\\++n")
+_YAML_ENTRY = re.compile(rb"""(?<![\w.\\-])[\w.-]+:(?: +(?:\\*["'])?([^\s"'\\]+)|(?=\\|\s|$))""")
 _JSON_ENTRY = re.compile(rb'(?:\s|\\+n|[{,])++\\*"[\w.-]+\\*": ?\\*"([^\s"\\]+)\\*"')
 _COOKIE = re.compile(rb"=([\w%+/=.~:-]{16,})")
 
@@ -65,6 +67,16 @@ def _before_address(data: bytes, start: int, _: re.Match[bytes]) -> list[Found]:
     return [Found(*found.span(1))] if found and _real(found[1]) else []
 
 
+def _after_short_flag(data: bytes, start: int, rest: re.Match[bytes]) -> list[Found]:
+    """After a space, `mysql -p` takes a database's name."""
+    programs = (
+        rb"(?:sshpass|(?:docker|podman) login)"
+        if rest["space"]
+        else rb"(?:mysql\w*|mariadb|sshpass)"
+    )
+    return _secret(_real, _IN_COMMAND % programs)(data, start, rest)
+
+
 def _encoded_file(data: bytes, start: int, rest: re.Match[bytes]) -> list[Found]:
     holds_secret = _decodes_to(rb'-----BEGIN [A-Z ]*PRIVATE|\{\s*"auths"')
     return [Found(start, rest.end(), True)] if holds_secret(data[start : rest.end()]) else []
@@ -90,13 +102,33 @@ def _kubernetes_data(data: bytes, start: int, _: re.Match[bytes]) -> list[Found]
     for boundary in (b"apiVersion", b"kind: "):
         low = max(low, data.rfind(boundary, low, start))
         high = following if (following := data.find(boundary, start + 1, high)) > 0 else high
-    for section in re.compile(rb'(?:\s|\\n|")(?:d|stringD)ata\\*"?:').finditer(data, low, high):
-        position = section.end()
-        while entry := _YAML_ENTRY.match(data, position) or _JSON_ENTRY.match(data, position):
-            if len(entry[1]) >= 8 and _real(entry[1]):
+    for section in _SECTION.finditer(data, low, high):
+        for entry in (*_yaml_entries(data, section), *_json_entries(data, section.end())):
+            if entry[1] and len(entry[1]) >= 8 and _real(entry[1]):
                 found.append(Found(*entry.span(1)))
-            position = entry.end()
     return found
+
+
+def _yaml_entries(data: bytes, section: re.Match[bytes]) -> Iterator[re.Match[bytes]]:
+    """Those that stand further right than the section's name, whatever starts their lines."""
+    earlier = _LINE_BREAK.finditer(data, max(0, section.start() - 200), section.start())
+    column = section.start() - max((found.end() for found in earlier), default=0)
+    breaks = _LINE_BREAK.finditer(data, section.end(), section.end() + 100_000)
+    for line in breaks:
+        following = _LINE_BREAK.search(data, line.end())
+        end = following.start() if following else len(data)
+        if entry := _YAML_ENTRY.search(data, line.end(), end):
+            if entry.start() - line.end() <= column:
+                return
+            yield entry
+        elif b"#" not in data[line.end() : end]:
+            return
+
+
+def _json_entries(data: bytes, position: int) -> Iterator[re.Match[bytes]]:
+    while entry := _JSON_ENTRY.match(data, position):
+        yield entry
+        position = entry.end()
 
 
 def _cookies(data: bytes, _: int, rest: re.Match[bytes]) -> list[Found]:
@@ -110,8 +142,10 @@ _USERINFO = rb"(?:(?P<token>[\w-]{20,200}+)(?::|:x-oauth-basic)?@|%s:%s%s)" % (
     _NO_DIGEST,
 )
 _LOGIN = rb"""[ =]?(?:\\*["'])?[^\s:"'\\]{0,100}+:(?P<secret>[^\s"'\\]{4,200}+)"""
+_ARGUMENT = rb"""(?P<space> )?(?:\\*["'])?(?P<secret>(?!-)[^\s"'\\]{4,200}+)"""
+_PGPASS = rb"""[\w*-]+:[\w*.@-]+:(?P<secret>[^\s"'\\:]{4,200}+)(?!:)"""
 _PARAMETER = rb"(?:[?&;]|u0026)"
-_IN_COMMAND = rb"\b%s\b(?:(?!\\n)[^\n|;])*"
+_IN_COMMAND = rb"(?:\b|(?<=\\n))%s\b(?:\\\n|\\{3,}n|(?!\\n)[^\n|;])*"
 _BASE64 = rb"[A-Za-z0-9+/]{24,100000}+=*"
 
 CUES = [
@@ -120,14 +154,16 @@ CUES = [
     Cue(b"@tcp(", b"", _before_address),
     Cue(b":thin:", rb"\w+/%s" % _PASSWORD, _secret(_real)),
     # A line of `.pgpass`.
-    Cue(b":5432:", rb"""[\w*-]+:[\w*.@-]+:(?P<secret>[^\s"'\\]{4,200}+)""", _secret(_real)),
-    Cue(b" -u ", _LOGIN, _secret(_real, _IN_COMMAND % b"curl")),
-    Cue(b" --user", _LOGIN, _secret(_real, _IN_COMMAND % b"curl")),
-    Cue(
-        b" -p",
-        rb"""(?:(?<=sshpass -p) |\\*["'])?(?P<secret>[^\s"'\\]{4,200}+)""",
-        _secret(_real, _IN_COMMAND % rb"(?:mysql\w*|mariadb|sshpass)"),
+    *(
+        Cue(port, _PGPASS, _secret(_real))
+        for port in (b":5432:", b":5433:", b":6432:", b":6543:", b":*:")
     ),
+    Cue(b" -u", _LOGIN, _secret(_real, _IN_COMMAND % b"curl")),
+    Cue(b" --user", _LOGIN, _secret(_real, _IN_COMMAND % b"curl")),
+    Cue(b" -p", _ARGUMENT, _after_short_flag),
+    Cue(b" -a ", _ARGUMENT, _secret(_real, _IN_COMMAND % b"redis-cli")),
+    # An Azure Function's key.
+    Cue(b"code=", rb"(?P<secret>[\w/+-]{20,}+(?:=|%3[Dd]){1,2})", _secret(_random, _PARAMETER)),
     Cue(b"IDENTIFIED BY ", rb"'(?P<secret>[^'\"\\\s]{4,200})'", _secret(_real)),
     Cue(
         b"Basic ",

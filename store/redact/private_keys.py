@@ -1,4 +1,4 @@
-"""PEM and PGP private keys, line by line.
+"""PEM, PGP, SSH2 and PuTTY private keys, line by line.
 
 Agents see them numbered, in a diff, quoted in source code or cut off. Whatever stands around the
 lines is kept, and each line is a secret of its own, so it is known wherever it recurs.
@@ -19,20 +19,20 @@ _LINE_BREAK = re.compile(rb"\n|\\++n")
 _RUN = re.compile(
     rb"%s|((?:[A-Za-z0-9+/=]|\\++(?:/|u00(?:2[bB]|3[dD])))++)|\\++(?:u....|[rt])" % COLOUR
 )
-_ARMOUR = re.compile(rb"-----")
+_ARMOUR = re.compile(rb"----")
 # Where a JSON string ends and another member begins. The lines of a key may be a list's elements.
 _MEMBER_END = re.compile(rb'"\s*(?:[}\]]|,\s*\\*"[\w-]{1,39}\\*"\s*:)')
 _MEMBER_START = re.compile(rb'": ?\\*"')
-_CLOSES = re.compile(rb"-*END[ A-Z0-9]*\Z")
+_CLOSES = re.compile(rb"-*+ ?END[ A-Z0-9]*(?:%s)*\Z" % COLOUR)
 
 
 def _key(data: bytes, start: int, rest: re.Match[bytes]) -> list[Found]:
-    lead = max(0, start - 40)
+    lead = max(0, start - 70)
     if closing := _CLOSES.search(data, lead, start):
         # Its start may have been cut off, so it is read from its end.
         high, low = closing.start(), max(0, start - _LONGEST_KEY)
-        if (armour := data.rfind(b"-----", low, high)) >= 0:
-            low = armour + 5
+        if (armour := data.rfind(b"----", low, high)) >= 0:
+            low = armour + 4
         low = max([low, *(member.end() for member in _MEMBER_START.finditer(data, low, high))])
         return _key_lines(data, reversed(list(_lines(data, low, high))), from_end=True)
     low, high = rest.end(), min(len(data), rest.end() + _LONGEST_KEY)
@@ -86,4 +86,7 @@ def _is_tail(data: bytes, run: Found) -> bool:
     return len(text) >= 4 and not text.isdigit()
 
 
-CUES = [Cue(b"PRIVATE KEY", rb"(?: BLOCK)?-----", _key)]
+CUES = [
+    Cue(b"PRIVATE KEY", rb"(?:%s)*+(?: BLOCK)? ?-----?" % COLOUR, _key),
+    Cue(b"Private-Lines: ", rb"\d+", _key),
+]

@@ -17,7 +17,7 @@ from .credentials import Credentials
 from .cues import Found
 from .environment import secrets_in
 from .finder import SecretFinder
-from .looks import reads_as_words, unescaped
+from .looks import looks_random, unescaped
 from .names import is_credential
 from .placeholders import MARK, NUMBERED, Numbers
 from .user_rules import SecretRules
@@ -43,7 +43,7 @@ class Redactor:
             self._finder.known.learn(secret, certain=True)
         self._finder.known.keep_these()
         self._credentials = Credentials(self._finder, set(own))
-        self._callers = Callers()
+        self.callers = Callers(self._finder)
         self._numbers = Numbers()
         # Passwords such as `hunter2` that a model wrote before anything had told it of them.
         self._made_up: set[bytes] = set()
@@ -83,7 +83,7 @@ class Redactor:
     def exchange(self, exchange: Exchange) -> Exchange:
         """For storing. A run's exchanges are to be given in order."""
         request, original = self._head(exchange.request), exchange.response
-        request.headers += self._callers.headers_for(exchange.request)
+        request.headers += self.callers.headers_for(exchange.request)
         headers = self.headers(original.headers)
         request.body = self._stored(exchange.request.body, beside=original.body)
         from_model = request.endpoint.gives_turn and 200 <= original.status < 300
@@ -92,6 +92,12 @@ class Redactor:
         # Split secrets first: a fragment that is a key by itself would hide the rest of that key.
         for editor in (self._split_edits, self._body_edits):
             response = edit_response(request, response, partial(editor, request, from_model))
+        if self._new_in_response:
+            # The answer may have shown a word of the request to be a secret.
+            found = self._finder.find(request.body)
+            edits = self._stored_edits(request.body, found, from_model=False)
+            request.body = edited(request.body, edits)
+            self._new_in_response -= {placeholder for _, _, placeholder in edits}
         if self._warn and self._new_in_response:
             self._warn_of_lost_arguments(request, response)
         return Exchange(request, response, exchange.started)
@@ -143,7 +149,7 @@ class Redactor:
 
     def _edits(self, data: bytes, numbers: Numbers) -> list[Edit]:
         return [
-            (start, end, numbers.placeholder(unescaped(data[start:end])))
+            (start, end, numbers.placeholder(data[start:end]))
             for start, end, _ in self._finder.find(data)
         ]
 
@@ -156,13 +162,13 @@ class Redactor:
     def _stored_edits(self, data: bytes, found: list[Found], from_model: bool) -> list[Edit]:
         edits: list[Edit] = []
         for start, end, certain in found:
-            secret = unescaped(data[start:end])
-            is_new = secret not in self._numbers
-            if is_new and not certain and from_model and reads_as_words(secret):
+            spelling = data[start:end]
+            repeated, secret = self._numbers.repeated(spelling), unescaped(spelling)
+            if from_model and not (repeated or certain or looks_random(secret)):
                 self._made_up.add(secret)
             if certain or secret not in self._made_up:
-                edits.append((start, end, self._numbers.placeholder(secret)))
-                if is_new:
+                edits.append((start, end, repeated or self._numbers.placeholder(spelling)))
+                if not repeated:
                     self._new_in_response.add(edits[-1][2])
         return edits
 
