@@ -87,10 +87,9 @@ class Suite:
         self, definition: Any, request: pytest.FixtureRequest, parameters: str, began: float
     ) -> Generator[None, Any]:
         """Wraps the setting up of a fixture that outlives a test, and its tearing down."""
-        is_pytests = definition.scope == "session" and definition.func.__module__.startswith(
-            "_pytest."
-        )
-        if is_pytests or not (self._current or self._release):
+        is_builtin = definition.func.__module__.startswith("_pytest.")
+        # pytest's own class and module fixtures run the user's `setup_module` and the like.
+        if (is_builtin and definition.scope == "session") or not (self._current or self._release):
             yield
             return
         path, owner = fixture_place(definition, request, parameters)

@@ -19,7 +19,9 @@ from .addresses import Address, Addresses
 from .pipeline import Call
 from .routes import Routes
 
+# Each choice among them is tried, so their number is bounded.
 _DOUBTFUL_PARAMETERS = 3
+_INPUTS = frozenset({"documents", "input", "messages", "prompt"})
 
 
 @dataclass(slots=True)
@@ -49,10 +51,8 @@ class Lookup:
         return recording and (asked, recording)
 
     def asked(self, call: Call, request: Request) -> Asked:
-        normal, has_protocol = (
-            self._library.matcher.normalise(request),
-            bool(request.endpoint.protocol),
-        )
+        normal = self._library.matcher.normalise(request)
+        has_protocol = bool(request.endpoint.protocol)
         to_model = has_protocol or _is_for_model(request, normal)
         address = Address(call.route, call.target.partition("?")[0], has_protocol, to_model)
         fit = partial(self._addresses.fit, address)
@@ -107,12 +107,7 @@ class Lookup:
 def _is_for_model(request: Request, normal: Normal) -> bool:
     """Such as embeddings, or a protocol that retape does not read."""
     body = as_object(normal.body)
-    names_model = isinstance(body.get("model"), str) and not {
-        "input",
-        "prompt",
-        "messages",
-        "documents",
-    }.isdisjoint(body)
+    names_model = isinstance(body.get("model"), str) and not _INPUTS.isdisjoint(body)
     return request.method == "POST" and (names_model or normal.operation.endswith("/embeddings"))
 
 

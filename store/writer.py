@@ -66,8 +66,7 @@ class TapeWriter:
                 self._snapshots = Snapshots(space, self._file)
                 self._held.callback(self._snapshots.close)
                 if self.inherited and isinstance(tape := self.inherited.exchanges, Tape):
-                    for rows in self._rows.inherit(tape):
-                        self._snapshots.append(rows)
+                    self._inherit(tape)
         except BaseException:
             self._release(keep_log=False)
             raise
@@ -134,6 +133,12 @@ class TapeWriter:
                 return self.path
         finally:
             self._release(keep_log=not safe)
+
+    def _inherit(self, tape: Tape) -> None:
+        for rows in self._rows.inherit(tape):
+            self._snapshots.append(rows)
+            for *_, body in (*rows.get("parts", ()), *rows.get("responses", ())):
+                self._redactor.continue_after(body)
 
     def _redact_issuers(self, credential: bytes) -> None:
         text = credential.decode(errors="surrogatepass")

@@ -114,6 +114,14 @@ def test_a_secret_from_a_stored_history_comes_back(tape):
         assert [written(proxy, "/v1/responses", body) for body in sent] == [C, C]
 
 
+def test_a_made_up_secret_is_never_replaced_by_one_from_another_run(tape):
+    record(tape, writing("ok"), (CHAT, chat(f"PASSWORD={A}")))
+    record(tape, writing(f"SECRET={B}"), (CHAT, chat("make one")), flags=["--append"])
+    with Proxy("replay", tape) as proxy:
+        written(proxy, CHAT, chat(f"PASSWORD={C}"))
+        assert written(proxy, CHAT, chat("make one")) == "SECRET=[REDACTED:2]"
+
+
 def test_a_private_key_comes_back_without_its_line_numbers(tape):
     lines = key_lines(random.Random(1))
     plain, _, _, numbered, *_ = private_keys(lines)

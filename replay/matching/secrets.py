@@ -57,12 +57,7 @@ class Secrets:
         """With the live value of each secret that it repeats from a request."""
         if not self._repeats.get(recording, True):
             return response
-        wanted: set[bytes] = set()
-        edit_response(
-            request,
-            response,
-            lambda body, _: wanted.update(n for n, _ in NUMBERED.findall(body)) or [],
-        )
+        wanted = _numbers_in(request, response)
         self._repeats[recording] = bool(wanted)
         values: dict[bytes, bytes] = {}
         for earlier, asked in reversed(self._asked):
@@ -100,6 +95,18 @@ class Secrets:
             outline = _outline(normal, _text(normal))
             outlines.setdefault(outline, []).append((recording, normal.has_secrets))
         return outlines
+
+
+def _numbers_in(request: Request, response: Response) -> set[bytes]:
+    numbers: set[bytes] = set()
+
+    def read(body: bytes, _: Framing) -> list[Edit]:
+        numbers.update(number for number, _letter in NUMBERED.findall(body))
+        return []
+
+    # An editor sees inside the messages that wrap their payloads.
+    edit_response(request, response, read)
+    return numbers
 
 
 def _text(normal: Normal) -> bytes:

@@ -64,6 +64,10 @@ class Redactor:
     def learn(self, secret: bytes) -> None:
         self._finder.known.learn(secret, certain=True)
 
+    def continue_after(self, stored: bytes) -> None:
+        """Takes bytes of a cassette that is being added to, so that no number is used twice."""
+        self._numbers.avoid(stored)
+
     def scrub(self, data: bytes) -> bytes:
         return edited(data, [(start, end, MARK) for start, end, _ in self._finder.find(data)])
 
