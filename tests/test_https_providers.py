@@ -42,7 +42,8 @@ CODEX_API_KEY="$OPENAI_API_KEY" codex exec --skip-git-repo-check --model gpt-5.5
 """
 GEMINI = """
 mkdir -p ~/.gemini
-echo '{"security": {"auth": {"selectedType": "gemini-api-key"}}}' > ~/.gemini/settings.json
+echo '{"security": {"auth": {"selectedType": "gemini-api-key"}},
+  "skills": {"enabled": false}}' > ~/.gemini/settings.json
 GEMINI_CLI_TRUST_WORKSPACE=true gemini --model gemini-3.8-flash --prompt "$1"
 """
 OPENCODE = """
