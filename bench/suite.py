@@ -36,7 +36,8 @@ def agent(
     """Records where there is no cassette yet, and otherwise replays."""
     tape = folder / f"{recorder}-{turns}.{'tape' if recorder == 'retape' else 'yaml'}"
     mode = "none" if tape.exists() else "once"
-    plugin = ["-p", PLUGIN, "--retape-mode=once"] if recorder == "retape" else []
+    ours = "replay" if tape.exists() else "once"
+    plugin = ["-p", PLUGIN, f"--retape-mode={ours}"] if recorder == "retape" else []
     variables = {"RECORDER": recorder, "MODE": mode, "TAPE": tape, "TURNS": turns, "RUNS": runs}
     variables |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": "none"}
     (folder / "test_case.py").write_bytes((HERE / "suite_case.py").read_bytes())

@@ -79,12 +79,14 @@ class SharedDestination(Destination):
         """`kept` are the old recordings that stay in its part."""
         apart = self.writer.close(lambda _: False)
         self._restore()
-        if apart is None:
+        # A copy of what it has borrowed outlasts any change to the test that lent it.
+        borrowed = any(each.owner not in (self._owner, owners.NOBODY) for each in kept)
+        if apart is None and (ending.flaw or not borrowed):
             return None
-        new = open_cassette(str(apart))
+        new = open_cassette(str(apart)) if apart else Cassette("", [])
         exchanges = [*(each.cassette.exchanges[each.index] for each in kept), *new.exchanges]
         part = replace(new, exchanges=exchanges)
-        if not self._may_replace(apart, ending):
+        if apart and not self._may_replace(apart, ending):
             # With its claim, `retape import` can put it in the shared cassette later.
             with Workspace(apart) as workspace, writing(apart):
                 claimed = replace(part, meta=part.meta | owners.claim(self._owner, part))
@@ -97,7 +99,8 @@ class SharedDestination(Destination):
             everyone = self._setup.everyone if self._setup.overwrite else ()
             merged = owners.with_part(shared, self._owner, part, everyone)
             replace_with(workspace, merged, self._keying, stale=is_stale(shared))
-            apart.unlink()
+            if apart:
+                apart.unlink()
         return self._named
 
     def _restore(self) -> None:

@@ -40,6 +40,10 @@ class Injector:
         self._plans.append((plan, after))
         return plan.seed if any("rate" in fault.options for fault in faults) else None
 
+    @property
+    def is_armed(self) -> bool:
+        return bool(self._plans)
+
     def unfired(self) -> list[str]:
         unplayed = [spec for spec, played in self.left_to_source.items() if not played]
         return [*unplayed, *(str(spec) for plan, _ in self._plans for spec in plan.unfired())]

@@ -222,6 +222,9 @@ class Session:
         """The old recordings that a test's part of a shared cassette is to hold from now on."""
         if not (self._playback and self.setup.owner):
             return []
+        # A test that only breaks another's recording needs no copy of it.
+        if self._injector.is_armed and not self._origins.keys() & {"upstream", "mock"}:
+            return []
         owner, playback = self.setup.owner, self._playback
         wanted = (each for each in playback.library.recordings if each.owner == owner or each.plays)
         return [each for each in wanted if each not in playback.superseded]
@@ -300,7 +303,7 @@ class Session:
         if setup.upstreams and not cassettes:
             return None
         library = Library(cassettes, setup.matcher, self.redactor, owner=setup.owner)
-        # What a test records must not depend on another's recording, or on the state behind it.
+        # A resource that another test made may be gone when this one goes live with its id.
         library.borrow(not setup.upstreams)
         return Playback(
             library,

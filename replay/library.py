@@ -10,6 +10,7 @@ from ..store.owners import NOBODY, owners_of
 from ..store.redact.placeholders import Numbers
 from ..store.redact.redactor import Redactor
 from ..store.tape import Tape
+from ..wire.endpoints import locate
 from ..wire.exchange import Headers, Request, Response, header
 from .matching.keys import Matcher, Normal
 from .matching.ties import Evidence, Ties
@@ -99,7 +100,7 @@ class Library:
         self._cached_bytes = 0
 
     def borrow(self, allowed: bool) -> None:
-        """Whether the owner may replay other tests' recordings, where it has none."""
+        """Whether the owner may replay other tests' traffic besides their model calls."""
         self._borrows = allowed
         self._rivals.clear()
 
@@ -203,7 +204,7 @@ class Library:
             parts.setdefault(each.owner, []).append(each)
         if part := parts.get(self._owner) or parts.get(NOBODY):
             return part
-        if not (parts and self._borrows):
+        if not (parts and (self._borrows or locate(equal[0].url).protocol)):
             return []
         # Another test's faults are its own business.
         return min(parts.values(), key=lambda part: any(self.response(e).faults for e in part))

@@ -60,7 +60,8 @@ def test_every_mode_records_every_test(suite, tmp_path, provider, mode, workers)
             suite(SHARING % (tests, "a"), f"--retape-mode={mode}", workers, upstream=provider.url),
             tests,
         )
-    assert len(provider.calls) == (20 if mode == "overwrite" else 12)
+    # Two workers may both ask the common question before either has recorded it.
+    assert len(provider.calls) in ((20,) if mode == "overwrite" else (7, 8))
     passes(suite(SHARING % (6, "a"), upstream=DOWN), 6)
     assert size(tmp_path / "shared.tape") == 12
     assert [path.name for path in tmp_path.glob("*tape*")] == ["shared.tape"]
@@ -73,6 +74,15 @@ def test_a_subset_keeps_the_other_tests_recordings(suite, tmp_path, provider, mo
     passes(suite(SHARING % (3, "a"), "-k", "not 1", upstream=DOWN), 2)
     passes(suite(SHARING.replace(", strict=True", "") % (3, "b"), "-k1", upstream=DOWN), 1)
     assert size(tmp_path / "shared.tape") == (6 if mode == "overwrite" else 7)
+
+
+def test_a_test_that_borrows_all_its_answers_keeps_a_copy(suite, provider):
+    tests = "pytestmark = pytest.mark.retape('shared.tape')\n"
+    tests += "def test_a(): ask(%r)\ndef test_b(): assert ask('same') == 'answer 1'"
+    passes(suite(tests % "same", "--retape-mode=once", upstream=provider.url), 2)
+    passes(suite(tests % "other", "--retape-mode=overwrite", "-ktest_a", upstream=provider.url), 1)
+    passes(suite(tests % "other", upstream=DOWN), 2)
+    assert len(provider.calls) == 2
 
 
 def test_the_parts_outlast_the_text_form(suite, tmp_path, provider):
