@@ -1,5 +1,6 @@
 """retape record"""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -45,6 +46,8 @@ def command(
     import os
 
     with quick_imports():
+        # The session would import it later, and collections would then walk all of SQLAlchemy.
+        import_module("..proxy.destination", __package__)
         from ..proxy.routes import recording_routes
         from ..proxy.setup import Setup
         from ..replay.matching.keys import Matcher

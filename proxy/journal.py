@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 # share of the time. At the pace of a real provider, it always does.
 _REFRESH_SHARE = 0.03
 _REFRESH_BURST_SECONDS = 0.3
-# A commit's clients wait this long for that, so that a copy of the file has what they have seen.
+# A lone client waits this long for that, so that a copy of the file has what it has seen.
 _REFRESH_WAIT_SECONDS = 0.1
+# Beside other streams, which it would hold up, one refresh takes in all the commits of this time.
+_REFRESH_BATCH_SECONDS = 0.5
 # Stored behind the recordings that it came between, an injected fault would replay out of turn.
 _NOT_NEW = ("replayed", "repeated", "injected")
 
@@ -42,6 +44,8 @@ class Journal:
         # When the time that refreshes have taken will have been made up for.
         self._rested_at = 0.0
         self._thread = ThreadPoolExecutor(1, "retape-writer")
+        # How many calls are being answered.
+        self.in_flight = 0
         self.executions: list[Execution] = []
         self.error: RetapeError | None = None
 
@@ -109,11 +113,14 @@ class Journal:
         self._stale = True
         if not self._refreshing:
             self._refreshing = asyncio.create_task(self._refresh(writer))
-            waiting = asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
-            self._refreshed = asyncio.create_task(waiting)
+            if self.in_flight <= 1:
+                waiting = asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
+                self._refreshed = asyncio.create_task(waiting)
 
     async def _refresh(self, writer: "TapeWriter") -> None:
         while self._stale:
+            if self.in_flight > 1:
+                await asyncio.sleep(_REFRESH_BATCH_SECONDS)
             self._stale, began = False, now()
             await asyncio.get_running_loop().run_in_executor(self._thread, writer.refresh)
             self._rested_at = max(self._rested_at, began) + (now() - began) / _REFRESH_SHARE

@@ -13,9 +13,11 @@ class Recorder:
 
     async def __call__(self, call: Call, sink: Sink) -> None:
         tap = _Tap(call, sink, self._journal)
+        self._journal.in_flight += 1
         try:
             await self._source(call, tap)
         finally:
+            self._journal.in_flight -= 1
             tap.save()
 
 
