@@ -19,6 +19,7 @@ _REFRESH_SHARE = 0.03
 _REFRESH_BURST_SECONDS = 0.3
 # A lone client waits this long for that, so that a copy of the file has what it has seen.
 _REFRESH_WAIT_SECONDS = 0.1
+_FIRST_WAIT_SECONDS = 5
 # Beside other streams, which it would hold up, one refresh takes in all the commits of this time.
 _REFRESH_BATCH_SECONDS = 0.5
 # Stored behind the recordings that it came between, an injected fault would replay out of turn.
@@ -41,6 +42,7 @@ class Journal:
         # Clients wait for it, until the refresh that their commit began is done or is overdue.
         self._refreshed: asyncio.Task[object] | None = None
         self._stale = False
+        self._is_first = True
         # When the time that refreshes have taken will have been made up for.
         self._rested_at = 0.0
         self._thread = ThreadPoolExecutor(1, "retape-writer")
@@ -111,19 +113,25 @@ class Journal:
             self.error = error
             return
         self._stale = True
-        if not self._refreshing:
-            self._refreshing = asyncio.create_task(self._refresh(writer))
-            if self.in_flight <= 1:
-                waiting = asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
-                self._refreshed = asyncio.create_task(waiting)
+        if self._refreshing:
+            return
+        refresh = self._refreshing = asyncio.create_task(self._refresh(writer))
+        # Until the first, the file is missing or looks unchanged, so every client waits for that.
+        if not self._rest():
+            seconds = _FIRST_WAIT_SECONDS if self._is_first else _REFRESH_WAIT_SECONDS
+            self._refreshed = asyncio.create_task(asyncio.wait([refresh], timeout=seconds))
 
     async def _refresh(self, writer: "TapeWriter") -> None:
-        while self._stale:
-            if self.in_flight > 1:
-                await asyncio.sleep(_REFRESH_BATCH_SECONDS)
-            self._stale, began = False, now()
-            await asyncio.get_running_loop().run_in_executor(self._thread, writer.refresh)
-            self._rested_at = max(self._rested_at, began) + (now() - began) / _REFRESH_SHARE
-            if (rest := self._rested_at - _REFRESH_BURST_SECONDS / _REFRESH_SHARE - now()) > 0:
-                await asyncio.sleep(rest)
-        self._refreshing = None
+        """One rebuild, once its turn has come. If commits came meanwhile, the next is begun."""
+        if rest := self._rest():
+            await asyncio.sleep(rest)
+        self._stale, began, makes_file = False, now(), writer.has_exchanges
+        await asyncio.get_running_loop().run_in_executor(self._thread, writer.refresh)
+        self._rested_at = max(self._rested_at, began) + (now() - began) / _REFRESH_SHARE
+        self._is_first &= not makes_file
+        self._refreshing = asyncio.create_task(self._refresh(writer)) if self._stale else None
+
+    def _rest(self) -> float:
+        owed = self._rested_at - _REFRESH_BURST_SECONDS / _REFRESH_SHARE - now()
+        batch = _REFRESH_BATCH_SECONDS if self.in_flight > 1 else 0
+        return 0 if self._is_first else max(owed, batch)

@@ -46,7 +46,7 @@ class TapeWriter:
         self._redactor = redactor
         self._rows = RowMaker(keying)
         self._issuers: OrderedDict[int, Exchange] = OrderedDict()
-        self._committed = False
+        self.has_exchanges = False
         self._workspace = space = Workspace(path)
         self._held = ExitStack()
         try:
@@ -98,15 +98,15 @@ class TapeWriter:
         rows = self._rows.take()
         with writing(self.path):
             self._snapshots.append(rows)
-            self._committed |= "requests" in rows
-            if self._committed:
+            self.has_exchanges |= "requests" in rows
+            if self.has_exchanges:
                 self._snapshots.show()
 
     def refresh(self) -> None:
         """Rebuilds the file from the log, for programs that read the file alone."""
         # What fails here stays safe in the log.
         with suppress(OSError, sqlite3.Error):
-            if self._committed:
+            if self.has_exchanges:
                 self._snapshots.refresh()
 
     def close(self, replaces: Callable[[Path], bool] = lambda _: True) -> Path | None:
@@ -114,10 +114,10 @@ class TapeWriter:
 
         `replaces` is given NAME.tape.new, and says whether that is to become the cassette.
         """
-        space, safe = self._workspace, not self._committed
+        space, safe = self._workspace, not self.has_exchanges
         try:
             with writing(self.path):
-                if not self._committed:
+                if not self.has_exchanges:
                     self._put_original_back()
                     return self.path if self.inherited else None
                 if self._file == space.target:
