@@ -17,14 +17,14 @@ from retape.store.files import open_cassette
 
 # Each argument is a request's body, or after `!` a shell command that must succeed.
 AGENT = """
-import os, subprocess, sys, time, urllib.request as u
+import http.client, os, subprocess, sys, urllib.request as u
 try:
     for step in sys.argv[1:]:
         if step[0] == "!":
             subprocess.run(step[1:], shell=True, check=True)
         else:
             try: u.urlopen(os.environ["RETAPE_URL"] + "/x", step.encode()).read()
-            except OSError: pass
+            except (OSError, http.client.IncompleteRead): pass
 except KeyboardInterrupt:
     pass
 """
