@@ -28,19 +28,19 @@ lint: .venv/.dev
 
 test-https: .venv-https/.dev
 	$(NEWER)/pyright --project .ci/pyright-https.json
-	$(NEWER)/pytest -q -n auto --maxprocesses 8 -rs tests/test_https*.py
+	$(NEWER)/pytest -q -n auto --maxprocesses 8 -rs tests/proxy/test_https*.py
 
 # Also needs wrk and npm.
 bench: .venv-https/.dev $(PEERS)/.installed
 	$(NEWER)/python bench/run.py $(ONLY)
 
 stress: .venv/.dev
-	FULL_STRESS=1 $(BIN)/pytest -q -s tests/test_stress.py
+	FULL_STRESS=1 $(BIN)/pytest -q -s tests/e2e/test_stress.py
 
 fuzz: .venv/.dev
 	$(BIN)/pip install -q atheris
 	for target in sse_parser adapters importers fault_specs; do \
-	  $(BIN)/python tests/fuzz.py $$target -max_total_time=$(SECONDS) -timeout=10 || exit 1; \
+	  $(BIN)/python tests/support/fuzz.py $$target -max_total_time=$(SECONDS) -timeout=10 || exit 1; \
 	done
 
 $(BIN)/pip:

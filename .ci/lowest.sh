@@ -15,4 +15,4 @@ python3 -m venv "$lowest"
 
 cd "$checkout"
 "$lowest/bin/pytest" -q -n auto --maxprocesses 8 -rs \
-  tests/test_{relay,replay,cassettes,odd_surroundings,trust}.py
+  tests/{proxy/test_relay,replay/test_replay,store/test_cassettes,e2e/test_odd_surroundings,e2e/test_trust}.py

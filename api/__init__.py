@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         read_fixture,
         write_fixture,
     )
-    from ..harness.tracking import tracked
+    from ..harness.tracked_tools import tracked
     from .recording import Recording, RunFailed, cassette
 
 __all__ = [
@@ -30,7 +30,7 @@ __all__ = [
     "write_fixture",
 ]
 
-_MODULES = {"RetapeError": "..errors", "tracked": "..harness.tracking"} | dict.fromkeys(
+_MODULES = {"RetapeError": "..errors", "tracked": "..harness.tracked_tools"} | dict.fromkeys(
     (
         "always_error",
         "delayed_value",

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RetapeError
-from ..harness.environment import placeholder_keys, pointing_at
-from ..harness.judging import findings_so_far, judge_so_far
+from ..harness.evidence import findings_so_far, judge_so_far
 from ..harness.modes import setup_for
-from ..proxy.control import Order
-from ..proxy.orders import Body, parsed
-from ..proxy.server import Server
+from ..harness.process.environment import placeholder_keys, pointing_at
+from ..proxy.control.bodies import Body, parsed
+from ..proxy.control.router import Order
 from ..proxy.session import Observer, Outcome, Session
+from ..proxy.transports.server import Server
 from ..report.findings import finding_json
 from ..report.live import withheld_text
-from ..report.show_json import render_json
+from ..report.show.json import render_json
+from ..report.show.view import view_cassette
 from ..report.verdict import verdict_json
-from ..report.view import view_cassette
 
 OPEN_SCOPES = 1000
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from .pytest_suite import Suite
     from .recording import Recording
+    from .suite.hooks import Suite
 
 _SUITE = pytest.StashKey["Suite"]()
 _BEGAN = pytest.StashKey[float]()
@@ -41,7 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def _suite(config: pytest.Config) -> "Suite":
     if _SUITE not in config.stash:
-        from .pytest_suite import Suite
+        from .suite.hooks import Suite
 
         config.stash[_SUITE] = Suite(config)
     return config.stash[_SUITE]
@@ -68,7 +68,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> None:
     if config.getoption("retape_unused"):
-        from .pytest_paths import UnusedCassettes
+        from .suite.paths import UnusedCassettes
 
         config.pluginmanager.register(UnusedCassettes(config, uses_retape))
 

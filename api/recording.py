@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ..errors import RetapeError
 from ..harness.background import background
-from ..harness.environment import absent_keys, agent_settings, overlay
 from ..harness.modes import setup_for
-from ..harness.settings import load_settings
+from ..harness.process.environment import absent_keys, agent_settings, overlay
+from ..harness.settings.loader import load_settings
 from ..proxy.session import Observer, Outcome
 from ..report.live import withheld_text
 from ..report.terminal import inert
-from ..wire.exchange import Exchange, Execution
-from ..wire.vendors import PROVIDER_KEY_VARIABLES
+from ..wire.hosts import PROVIDER_KEY_VARIABLES
+from ..wire.http.exchange import Exchange, Execution
 
 if TYPE_CHECKING:
     from ..analyzers.findings import Finding
-    from ..analyzers.verdict.judging import Judgement
+    from ..analyzers.verdict.judge import Judgement
     from ..store.cassette import Cassette
-    from ..wire.model import Turn
+    from ..wire.neutral.model import Turn
 
 T = TypeVar("T")
 Mode = Literal["replay", "once", "append", "overwrite"]
@@ -99,7 +99,7 @@ class Recording:
     @property
     def turns(self) -> "list[Turn]":
         """What the model said, for each exchange that holds a turn."""
-        from ..wire.reading import read_response
+        from ..wire.reader import read_response
 
         readings = (read_response(each.request, each.response) for each in self.exchanges)
         return [reading.turn for reading in readings if reading]
@@ -116,7 +116,7 @@ class Recording:
 
     def findings(self, ignore: Sequence[str] = ()) -> "list[Finding]":
         """What `retape check` finds in this run so far."""
-        from ..harness.judging import findings_so_far
+        from ..harness.evidence import findings_so_far
 
         return self._on_server(lambda: findings_so_far(self._session, self._settings, ignore))
 
@@ -133,7 +133,7 @@ class Recording:
 
     def verdict(self, *, succeeded: bool | None = None) -> "Judgement":
         """Whether the agent survived its faults. `succeeded` is whether it claimed to."""
-        from ..harness.judging import judge_so_far
+        from ..harness.evidence import judge_so_far
 
         read_only = self._settings.get("read_only", ())
         return self._on_server(lambda: judge_so_far(self._session, succeeded, read_only))
@@ -211,7 +211,7 @@ def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) ->
     given = {name: value for name, value in overrides.items() if value is not None}
     faults = given.pop("faults", ())
     if given:
-        from ..harness.settings_model import from_arguments
+        from ..harness.settings.model import from_arguments
 
         given = from_arguments(given)
     return {**settings, **given, "faults": [faults] if isinstance(faults, str) else faults}

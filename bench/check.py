@@ -13,12 +13,12 @@ import httpx2
 import openai
 from workload import text
 
-from retape.analyzers.check import check_run
+from retape.analyzers.check.checker import check_run
 from retape.store.cassette import Cassette
-from retape.wire import model
 from retape.wire.endpoints import Protocol
-from retape.wire.exchange import Exchange
-from retape.wire.writing import write_request, write_response
+from retape.wire.http.exchange import Exchange
+from retape.wire.neutral import model
+from retape.wire.writer import write_request, write_response
 
 Row = tuple[str, str, str]
 

@@ -15,10 +15,10 @@ from h2.events import DataReceived, StreamEnded
 from programs import PORT, RETAPE, Row, Running, print_rows, running
 from workload import EVENTS, PATH, exchange
 
-from retape.proxy.https.authority import users_authority
+from retape.proxy.transports.https.authority import users_authority
 from retape.store.cassette import Cassette
-from retape.store.writer import save_cassette
-from retape.wire.exchange import Exchange
+from retape.store.tape.writer import save_cassette
+from retape.wire.http.exchange import Exchange
 
 HOST = "llm.invalid"
 ROUNDS = 3

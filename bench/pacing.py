@@ -12,7 +12,7 @@ from programs import Row, Running, mitmproxy, print_rows, provider, retape
 from workload import EVENTS, PATH, exchange, request_body
 
 from retape.store.cassette import Cassette
-from retape.store.writer import save_cassette
+from retape.store.tape.writer import save_cassette
 
 STREAMS = 200
 GAP_MS = 25

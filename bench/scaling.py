@@ -8,7 +8,7 @@ from programs import RETAPE, Row, print_rows, retape, seconds
 from workload import exchange, request_body
 
 from retape.store.cassette import Cassette
-from retape.store.writer import save_cassette
+from retape.store.tape.writer import save_cassette
 
 SIZES = (1000, 10_000)
 EVENTS = 50

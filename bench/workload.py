@@ -6,7 +6,7 @@ import random
 from functools import cache
 from pathlib import Path
 
-from retape.wire.exchange import Exchange, Request, Response
+from retape.wire.http.exchange import Exchange, Request, Response
 
 PATH = "/v1/chat/completions"
 EVENTS = 200

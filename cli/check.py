@@ -47,9 +47,9 @@ def command(
     ] = False,
 ) -> None:
     """Check that provider and agent kept the protocol's contract."""
-    from ..analyzers.catalogue import known_rule_ids
-    from ..analyzers.check import Options, check_run
+    from ..analyzers.check.checker import Options, check_run
     from ..analyzers.findings import Severity
+    from ..analyzers.rules.catalogue import known_rule_ids
     from ..report import findings
     from ..report.output import in_colour, write_report
     from ..report.progress import Progress

@@ -24,9 +24,9 @@ def command(
     output: Output = None,
 ) -> None:
     """Compare two cassettes by structure, not wording. Exit 1 on a regression."""
-    from ..analyzers.catalogue import known_rule_ids
-    from ..analyzers.diff import compare
+    from ..analyzers.diff.comparison import compare
     from ..analyzers.findings import Severity
+    from ..analyzers.rules.catalogue import known_rule_ids
     from ..report.diff import diff_json, diff_junit, diff_text
     from ..report.output import write_report
     from ..report.progress import Progress

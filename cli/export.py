@@ -27,7 +27,7 @@ def command(
     """Write a cassette as text to review, edit and replay."""
     from ..report.output import write_report
     from ..store.files import open_cassette
-    from ..store.formats.text_writer import write_text
+    from ..store.text.writer import write_text
 
     source = open_cassette(cassette, secret_rules(context))
     text = write_text(source)

@@ -86,14 +86,14 @@ def command(
 
     With a command, that agent drives, with each prompt in {prompt} and RETAPE_PROMPT.
     """
-    from ..analyzers.catalogue import known_rule_ids
+    from ..analyzers.rules.catalogue import known_rule_ids
     from ..harness.gate import plan as planning
     from ..harness.gate.evidence import Standards
-    from ..harness.gate.judging import judge_evidence
-    from ..harness.settings import load_settings
-    from ..report.gate import gate_junit, gate_text
-    from ..report.gate_baseline import load_baseline, mark_regressions
-    from ..report.gate_json import gate_json
+    from ..harness.gate.judge import judge_evidence
+    from ..harness.settings.loader import load_settings
+    from ..report.gate.baseline import load_baseline, mark_regressions
+    from ..report.gate.json import gate_json
+    from ..report.gate.text import gate_junit, gate_text
     from ..report.output import in_colour, write_report
     from ..report.progress import Progress
     from ..store.files import open_cassette
@@ -103,7 +103,7 @@ def command(
         _refuse_run_flags(context)
         result = judge_evidence(open_cassette(evidence))
     else:
-        from ..harness.gate.running import run_gate
+        from ..harness.gate.run import run_gate
 
         flags = planning.Entry(
             upstream=upstream, model=model or [], protocol=protocol or [], api_key_env=api_key_env

@@ -31,12 +31,12 @@ def command(
     keep: options.Keep = None,
 ) -> None:
     """Make one redacted cassette from other tools' recordings."""
-    from ..replay.matching.keys import Matcher
+    from ..replay.match.keys import Matcher
     from ..store.files import open_cassettes
-    from ..store.formats.joining import joined
+    from ..store.join import joined
     from ..store.redact.redactor import Redactor
-    from ..store.tape import Tape
-    from ..store.writer import save_cassette
+    from ..store.tape.reader import Tape
+    from ..store.tape.writer import save_cassette
 
     rules = options.secret_rules(context)
     sources = list(open_cassettes(files, rules))

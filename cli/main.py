@@ -49,7 +49,7 @@ def _apply_settings(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    from ..harness.settings import load_settings
+    from ..harness.settings.loader import load_settings
 
     name = context.invoked_subcommand or ""
     settings = load_settings()

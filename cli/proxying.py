@@ -8,9 +8,9 @@ from typing import NoReturn
 import typer
 
 from ..errors import RetapeError
-from ..harness.serving import serve
-from ..proxy.server import Server, run
+from ..harness.foreground import serve
 from ..proxy.setup import Setup
+from ..proxy.transports.server import Server, run
 from ..report.live import LiveReport
 from .options import DEFAULT_PORT
 

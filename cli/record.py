@@ -50,7 +50,7 @@ def command(
         import_module("..proxy.destination", __package__)
         from ..proxy.routes import recording_routes
         from ..proxy.setup import Setup
-        from ..replay.matching.keys import Matcher
+        from ..replay.match.keys import Matcher
         from .proxying import hosts_to_intercept, serve_and_exit
 
     if append and overwrite:

@@ -51,7 +51,7 @@ def command(
     with quick_imports():
         from ..harness.remedy import recording_command
         from ..proxy.setup import Setup
-        from ..replay.matching.keys import Matcher
+        from ..replay.match.keys import Matcher
         from ..store.files import open_cassettes
         from .proxying import hosts_to_intercept, serve_and_exit
 

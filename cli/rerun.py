@@ -48,7 +48,7 @@ def command(
     import sys
 
     from ..harness.rerun import Target, rerun
-    from ..proxy.server import run
+    from ..proxy.transports.server import run
     from ..report.progress import Progress
     from ..report.rerun import rerun_text
     from ..store.files import open_cassette

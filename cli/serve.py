@@ -34,8 +34,8 @@ def command(
     import os
 
     from ..api.http import CassetteApi
-    from ..harness.signals import caught
-    from ..proxy.server import Server, run
+    from ..harness.process.signals import caught
+    from ..proxy.transports.server import Server, run
     from ..report.live import LiveReport
     from ..store.redact.redactor import Redactor
 

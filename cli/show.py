@@ -33,9 +33,9 @@ def command(
     """Print the conversation, its tool calls and the raw events."""
     from ..report.output import write_report
     from ..report.page import Page
-    from ..report.show_json import render_json
-    from ..report.show_text import render_text
-    from ..report.view import having_exchange, view_cassette, view_exchange
+    from ..report.show.json import render_json
+    from ..report.show.text import render_text
+    from ..report.show.view import having_exchange, view_cassette, view_exchange
     from ..store.files import open_reported
 
     opened = open_reported(cassettes, secret_rules(context))

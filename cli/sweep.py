@@ -59,14 +59,14 @@ def command(
 
     The agent's tools really run, in every one of those runs.
     """
-    from ..harness.signals import Interrupted, interruptible
+    from ..harness.process.signals import Interrupted, interruptible
     from ..harness.sweep.plan import parse_shard
-    from ..harness.sweep.sweeping import SweepOptions, sweep
-    from ..proxy.server import run
-    from ..report import sweep as reports
+    from ..harness.sweep.run import SweepOptions, sweep
+    from ..proxy.transports.server import run
     from ..report.output import in_colour, write_report
+    from ..report.sweep import formats as reports
     from ..store.files import open_cassettes
-    from ..store.formats.joining import joined
+    from ..store.join import joined
 
     if not context.obj:
         raise RetapeError("give the agent's command after `--`, as in: -- python agent.py")

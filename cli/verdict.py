@@ -3,9 +3,9 @@
 import signal
 from collections.abc import Sequence
 
-from ..analyzers.verdict.judging import judge
-from ..harness.judging import recording_as_baseline, run_of
-from ..harness.serving import Served
+from ..analyzers.verdict.judge import judge
+from ..harness.evidence import recording_as_baseline, run_of
+from ..harness.foreground import Served
 from ..report.live import LiveReport
 from ..report.verdict import verdict_text
 

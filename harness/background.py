@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from ..proxy.server import Server
 from ..proxy.session import Observer, Outcome, Session
 from ..proxy.setup import Setup
+from ..proxy.transports.server import Server
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any
 from ..errors import RetapeError
 from ..proxy.routes import recording_routes, refuse_shared_upstream
 from ..proxy.setup import Setup
-from ..replay.matching.keys import Matcher
-from ..replay.matching.miss import Miss
+from ..replay.match.keys import Matcher
+from ..replay.miss.explanation import Miss
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
 from ..store.owners import recorded_at

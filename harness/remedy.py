@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from ..proxy.routes import INTERCEPTED, MOCK_ORIGIN, Route, recorded_routes
-from ..replay.matching.miss import Miss
+from ..replay.miss.explanation import Miss
 from ..store.cassette import Cassette
 from ..store.redact.user_rules import SecretRules
-from ..store.tape import Tape
-from ..wire.vendors import VENDORS, is_provider_host
+from ..store.tape.reader import Tape
+from ..wire.hosts import VENDORS, is_provider_host
 
 
 def recording_command(

@@ -6,26 +6,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from ..analyzers.diff.steps import NOT_SENT, Step, steps_of
 from ..analyzers.rules.http import is_transient
-from ..analyzers.steps import NOT_SENT, Step, steps_of
 from ..errors import RetapeError
-from ..proxy.capture import Capture
 from ..proxy.pipeline import Call, now
 from ..proxy.routes import BARE, MOCK_ORIGIN, parse_route, route_notes
-from ..proxy.upstream import Upstream
+from ..proxy.sources.upstream import Upstream
+from ..proxy.stages.capture import Capture
 from ..replay.failures import objection
-from ..replay.matching.keys import Matcher
+from ..replay.match.keys import Matcher
 from ..store.cassette import Cassette
 from ..store.redact.callers import CALLER_HEADER
 from ..store.redact.names import is_credential
 from ..store.redact.redactor import Redactor
 from ..store.redact.user_rules import SecretRules
-from ..store.writer import TapeWriter
+from ..store.tape.writer import TapeWriter
 from ..wire.contracts import retry_after
-from ..wire.exchange import Ending, Exchange, Request, Response
-from ..wire.reading import read_error, turn_protocol
-from ..wire.retargeting import key_header, obstacle, retarget
-from .keys import key_for
+from ..wire.edit.requests import key_header, obstacle, retarget
+from ..wire.http.exchange import Ending, Exchange, Request, Response
+from ..wire.reader import read_error, turn_protocol
+from .provider_keys import key_for
 
 # A 408, 429 or 5xx is tried this often in all, unless it asks for a longer wait than this.
 ATTEMPTS = 3

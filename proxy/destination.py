@@ -10,11 +10,11 @@ from ..replay.library import Recording
 from ..store import owners
 from ..store.cassette import Cassette
 from ..store.files import is_stale, open_cassette
-from ..store.log import NEW
 from ..store.redact.redactor import Redactor
-from ..store.workspace import Workspace, writing
-from ..store.writer import TapeWriter, replace_with
-from ..wire.vendors import VENDORS
+from ..store.tape.log import NEW
+from ..store.tape.workspace import Workspace, writing
+from ..store.tape.writer import TapeWriter, replace_with
+from ..wire.hosts import VENDORS
 from .routes import BARE, Route, recorded_routes, route_notes
 from .setup import RunEnding, Setup
 

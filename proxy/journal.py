@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from ..errors import RetapeError
 from ..store.redact.redactor import Redactor
-from ..wire.exchange import Exchange, Execution
+from ..wire.http.exchange import Exchange, Execution
 from .pipeline import Call, now
 from .routes import route_notes
 
 if TYPE_CHECKING:
-    from ..store.writer import TapeWriter
+    from ..store.tape.writer import TapeWriter
 
 # The cassette's own file is rebuilt after each commit, for as long as that takes no more than this
 # share of the time. At the pace of a real provider, it always does.

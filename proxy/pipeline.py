@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..wire.exchange import Ending, Exchange, Headers, Request, Response
 from ..wire.failures import error_response
+from ..wire.http.exchange import Ending, Exchange, Headers, Request, Response
 from .routes import Route
 
 OWN_ERROR_HEADER = "x-retape-error"

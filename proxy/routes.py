@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from ..errors import RetapeError
 from ..store.cassette import Cassette
 from ..wire.endpoints import Protocol, locate
-from ..wire.vendors import VENDORS, is_provider_host
+from ..wire.hosts import VENDORS, is_provider_host
 
 BARE = ""
 MOCK_ORIGIN = "http://mock.invalid"

@@ -12,17 +12,17 @@ from ..errors import LimitExceeded, RetapeError
 from ..replay.library import Library, Recording
 from ..store.cassette import Cassette
 from ..store.redact.redactor import Redactor
-from ..wire.content_coding import decoded
-from ..wire.exchange import Ending, Request
-from .connection import Connection
-from .injector import Injector
+from ..wire.http.content_coding import decoded
+from ..wire.http.exchange import Ending, Request
 from .journal import Journal
 from .pipeline import Call, ClientGone, Source, now, own_error
-from .playback import Playback
-from .recorder import Recorder
 from .routes import replay_routes
 from .setup import RunEnding, Setup
-from .upstream import Upstream
+from .sources.playback import Playback
+from .sources.upstream import Upstream
+from .stages.injector import Injector
+from .stages.recorder import Recorder
+from .transports.connection import Connection
 
 if TYPE_CHECKING:
     from .destination import Destination

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..replay.matching.keys import Matcher
-from ..replay.matching.miss import Miss
+from ..replay.match.keys import Matcher
+from ..replay.miss.explanation import Miss
 from ..store.cassette import Cassette
 from ..store.redact.user_rules import SecretRules
 from .routes import Routes

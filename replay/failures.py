@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ..errors import RetapeError
 from ..store.files import open_cassette
-from ..wire.exchange import Ending, Request, Response
+from ..wire.http.exchange import Ending, Request, Response
 from .library import Library
-from .matching.keys import Matcher
+from .match.keys import Matcher
 
 _PASSING_4XX = (408, 409, 425, 429)
 
@@ -33,7 +33,7 @@ def result_of(request: Request, response: Response) -> Result:
     if response.ending is not Ending.FINISHED:
         return Result.BROKEN
     if request.endpoint.gives_turn and b"error" in response.body:
-        from ..wire.reading import read_response
+        from ..wire.reader import read_response
 
         if (reading := read_response(request, response, skim=True)) and reading.failed:
             return Result.BROKEN

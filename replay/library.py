@@ -9,11 +9,11 @@ from ..store.cassette import Cassette
 from ..store.owners import NOBODY, owners_of
 from ..store.redact.placeholders import Numbers
 from ..store.redact.redactor import Redactor
-from ..store.tape import Tape
+from ..store.tape.reader import Tape
 from ..wire.endpoints import locate
-from ..wire.exchange import Headers, Request, Response, header
-from .matching.keys import Matcher, Normal
-from .matching.ties import Evidence, Ties
+from ..wire.http.exchange import Headers, Request, Response, header
+from .match.keys import Matcher, Normal
+from .match.ties import Evidence, Ties
 
 # On retape's own answer to a miss. Saved, such an answer is evidence and not a recording.
 MISS_HEADER = "x-retape-miss"

@@ -3,7 +3,7 @@
 import math
 
 from ..wire.contracts import retry_after
-from ..wire.exchange import Ending, Headers, Response, without
+from ..wire.http.exchange import Ending, Headers, Response, without
 
 # The OpenAI SDK does not retry after a longer Retry-After.
 _LONGEST_RETRIED_SECONDS = 120

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..analyzers.diff import Change, Comparison, Row, Totals
+from ..analyzers.diff.comparison import Change, Comparison, Row, Totals
 from .findings import finding_json
 from .junit import Case, Suite, junit_xml
 from .terminal import count, one_line

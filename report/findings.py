@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..analyzers.check import Checked
+from ..analyzers.check.checker import Checked
 from ..analyzers.findings import Finding, Severity
 from .terminal import Colour, count, one_line, paint
 

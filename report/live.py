@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from ..proxy.session import Handled, Observer, Outcome
 from ..proxy.setup import Setup
-from ..wire.exchange import Ending
+from ..wire.http.exchange import Ending
 from .terminal import Colour, count, inert, one_line, paint, takes_colour
 
 _TROUBLE = {"missed", "failed", "refused", "unreachable"}

@@ -19,7 +19,7 @@ def write_report(text: str, output: Path | None) -> None:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         sys.stdout.flush()
         return
-    from ..store.tape import is_sqlite
+    from ..store.tape.reader import is_sqlite
 
     if is_sqlite(output):
         raise RetapeError(f"{output} is a cassette, and a report would replace it. Name another.")

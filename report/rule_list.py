@@ -1,7 +1,7 @@
 """The rules, listed. `python -m retape.report.rule_list > docs/rules.md` writes their page."""
 
-from ..analyzers.catalogue import RULES
 from ..analyzers.findings import Area
+from ..analyzers.rules.catalogue import RULES
 
 _INTRODUCTION = """\
 # Rules

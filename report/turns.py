@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..wire.model import ToolCall, ToolKind, Turn
-from ..wire.shapes import parse
+from ..wire.json.shapes import parse
+from ..wire.neutral.model import ToolCall, ToolKind, Turn
 
 
 def turn_json(turn: Turn) -> dict[str, Any]:

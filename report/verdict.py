@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..analyzers.verdict.judging import Judgement, Verdict
+from ..analyzers.verdict.judge import Judgement, Verdict
 from .findings import finding_json, findings_text
 
 MEANINGS = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..wire.exchange import Exchange, Execution
+from ..wire.http.exchange import Exchange, Execution
 
 
 @dataclass

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import RetapeError
-from . import log
 from .cassette import Cassette
 from .redact.redactor import Redactor
 from .redact.user_rules import SecretRules
-from .tape import REDACTION_VERSION, SQLITE_MAGIC, Tape, head_of
+from .tape import log
+from .tape.reader import REDACTION_VERSION, SQLITE_MAGIC, Tape, head_of
 
 LFS_POINTER = b"version https://git-lfs"
 
@@ -41,7 +41,7 @@ def open_cassette(name: str, rules: SecretRules | None = None) -> Cassette:
     except OSError as error:
         raise RetapeError(f"cannot read {name}: {error.strerror}. Name a cassette.") from error
 
-    from .formats.detect import read_foreign
+    from .importers.detect import read_foreign
 
     return Redactor(os.environ, rules).cassette(read_foreign(name, data))
 
@@ -71,7 +71,7 @@ def open_cassettes(names: Sequence[str], rules: SecretRules | None = None) -> It
 
 
 def _open_folder(folder: str, rules: SecretRules | None) -> Iterator[Cassette]:
-    from .formats.detect import SUFFIXES, NotACassette
+    from .importers.detect import SUFFIXES, NotACassette
 
     found = False
     for path in sorted(Path(folder).rglob("*")):

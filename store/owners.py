@@ -9,10 +9,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..wire.exchange import Exchange
-from ..wire.shapes import as_list, as_object
+from ..wire.http.exchange import Exchange
+from ..wire.json.shapes import as_list, as_object
 from .cassette import Cassette
-from .tape import Tape
+from .tape.reader import Tape
 
 _PREFIX = "test:"
 # The owner of what no test has claimed, which every test may replay.

@@ -5,7 +5,7 @@ import sys
 import pytest
 from support import clean_env
 
-from retape.wire.vendors import PROVIDER_KEY_VARIABLES
+from retape.wire.hosts import PROVIDER_KEY_VARIABLES
 
 CLIENT = """
 import asyncio, json, os, urllib.request

@@ -6,7 +6,7 @@ from typing import Any
 
 from .composing import json_object
 from .endpoints import Protocol
-from .shapes import Json, as_list, as_object
+from .json.shapes import Json, as_list, as_object
 
 # The protocols with server-side state, and whether every server of them is to know of it.
 # Anthropic's threads are a beta, which compatible servers pass over.

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from .composing import CREATED, json_object, opaque_id
 from .endpoints import Protocol
-from .exchange import Request, header
-from .jsontext import dumps
-from .model import Reasoning
-from .shapes import Json
+from .http.exchange import Request, header
+from .json.exact import dumps
+from .json.shapes import Json
+from .neutral.model import Reasoning
 
 _MODELS = re.compile(r"/models(?:/([^:]+?))?/?$")
 _GEMINI_KEY = re.compile(r"(?:^|&)key=")

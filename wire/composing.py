@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 
-from .model import Conversation, Stop, Tool, ToolCall, ToolKind, Turn
-from .shapes import Json, as_object, parse
+from .json.shapes import Json, as_object, parse
+from .neutral.model import Conversation, Stop, Tool, ToolCall, ToolKind, Turn
 
 # A written response is the same whenever it is written, so its clock stands still.
 CREATED = 1_767_225_600

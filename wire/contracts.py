@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
 from .endpoints import Protocol
-from .exchange import Response, header
-from .shapes import Json
+from .http.exchange import Response, header
+from .json.shapes import Json
 
 
 @dataclass(frozen=True, slots=True)

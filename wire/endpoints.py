@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 
-from .jsontext import loads_exact
-from .shapes import as_object
-from .vendors import is_provider_host
+from .hosts import is_provider_host
+from .json.exact import loads_exact
+from .json.shapes import as_object
 
 
 class Protocol(StrEnum):

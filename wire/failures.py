@@ -5,8 +5,8 @@ from http.client import responses as REASONS
 from typing import Any
 
 from .endpoints import Protocol
-from .exchange import Headers, Response
-from .jsontext import dumps
+from .http.exchange import Headers, Response
+from .json.exact import dumps
 
 # The type and the code.
 _OPENAI: dict[int, tuple[str, str | None]] = {

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 
 from .endpoints import Protocol
-from .scanning import scanner
+from .text.scanner import scanner
 
 Span = tuple[int, int]
 

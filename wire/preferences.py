@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from .adapters.gemini.schema import to_json_schema
+from .adapters.gemini.spelling import member
 from .composing import json_object
 from .endpoints import Protocol
-from .exchange import Request
-from .gemini.schema import to_json_schema
-from .gemini.spelling import member
-from .shapes import Json, as_object
+from .http.exchange import Request
+from .json.shapes import Json, as_object
 
 
 @dataclass(frozen=True, slots=True)

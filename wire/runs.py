@@ -9,10 +9,10 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
-from .assembly import Assembler
-from .events import Event, Kind
-from .shapes import Json, parse
-from .sse import RawEvent
+from .adapters.assembly import Assembler
+from .framing.sse import RawEvent
+from .json.shapes import Json, parse
+from .neutral.events import Event, Kind
 
 _STRING = rb'"[^"\\\n]*+(?:\\[^\n][^"\\\n]*+)*+"'
 _INTEGER = rb"(?:0|[1-9]\d{0,15}+)"

@@ -2,13 +2,13 @@
 
 from itertools import pairwise
 
-from ...wire.calls import CallProgress, CallState
-from ...wire.model import Conversation, Other, Stop, Tool, ToolCall, ToolKind
-from ...wire.reading import Reading
-from ...wire.shapes import excerpt
+from ...wire.json.shapes import excerpt
+from ...wire.neutral.call_states import CallProgress, CallState
+from ...wire.neutral.model import Conversation, Other, Stop, Tool, ToolCall, ToolKind
+from ...wire.reader import Reading
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity, Side
-from ..schemas import Flaw, Problem, validate_arguments, validate_schema
-from ..subject import Subject
+from ..schema.arguments import Flaw, Problem, validate_arguments, validate_schema
 
 CALL_UNFINISHED = Rule(
     "call-unfinished",

@@ -1,14 +1,14 @@
 """Whether each call has an id of its own, and gets one result under it."""
 
-from ...wire.jsontext import format_path
-from ...wire.model import ToolCall, ToolResult
-from ...wire.observations import Deviation
-from ...wire.reading import Reading
-from ...wire.shapes import excerpt
+from ...wire.json.exact import format_path
+from ...wire.json.shapes import excerpt
+from ...wire.neutral.model import ToolCall, ToolResult
+from ...wire.neutral.observations import Deviation
+from ...wire.reader import Reading
+from ..check.history import Context, History
+from ..check.pairing import Pair
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity, Side
-from ..history import Context, History
-from ..pairing import Pair
-from ..subject import Subject
 
 CALL_ID_MISSING = Rule(
     "call-id-missing",

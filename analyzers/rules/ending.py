@@ -1,13 +1,13 @@
 """Whether a response came to its end, and whether its stop reason tells the truth."""
 
-from ...wire.exchange import Ending
-from ...wire.framing import Framing, media_type_of
-from ...wire.model import Reasoning, Stop
-from ...wire.observations import Deviation
-from ...wire.reading import Reading
-from ...wire.shapes import excerpt
+from ...wire.framing.frames import Framing, media_type_of
+from ...wire.http.exchange import Ending
+from ...wire.json.shapes import excerpt
+from ...wire.neutral.model import Reasoning, Stop
+from ...wire.neutral.observations import Deviation
+from ...wire.reader import Reading
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity
-from ..subject import Subject
 
 ERROR_IN_SUCCESS = Rule(
     "error-in-success",

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ...wire import contracts
-from ...wire.exchange import Ending, Response
-from ...wire.framing import event_ends
-from ...wire.reading import read_error
-from ...wire.shapes import excerpt
+from ...wire.framing.frames import event_ends
+from ...wire.http.exchange import Ending, Response
+from ...wire.json.shapes import excerpt
+from ...wire.reader import read_error
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity, Side
-from ..subject import Subject
 
 NOTHING_UNDERSTOOD = Rule(
     "nothing-understood",

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from operator import eq
 
-from ...wire.calls import CallState
 from ...wire.contracts import answered_at, retry_after
-from ...wire.exchange import Exchange, Execution
-from ...wire.shapes import as_sent, excerpt
+from ...wire.http.exchange import Exchange, Execution
+from ...wire.json.shapes import as_sent, excerpt
+from ...wire.neutral.call_states import CallState
+from ..check.history import Action, Context, History, Issued, action_of
+from ..check.subject import Subject
 from ..findings import Area, Finding, Rule, Severity, Side
-from ..history import Action, Context, History, Issued, action_of
-from ..subject import Subject
 from .http import is_transient
 
 CALL_RUN_TWICE = Rule(

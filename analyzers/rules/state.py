@@ -1,14 +1,14 @@
 """Whether reasoning and signatures come back in the next request."""
 
 from ...wire.contracts import plain_signature, waives_signature
-from ...wire.jsontext import format_path
-from ...wire.model import Other, Reasoning, Stop, Text
-from ...wire.reading import Reading
-from ...wire.shapes import excerpt
+from ...wire.json.exact import format_path
+from ...wire.json.shapes import excerpt
+from ...wire.neutral.model import Other, Reasoning, Stop, Text
+from ...wire.reader import Reading
+from ..check.history import Context, History, Issued
+from ..check.pairing import Pair
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity, Side
-from ..history import Context, History, Issued
-from ..pairing import Pair
-from ..subject import Subject
 
 SIGNATURE_DROPPED = Rule(
     "signature-dropped",

@@ -1,6 +1,6 @@
 """How a call's pieces fit together, as adapters observe it."""
 
-from ...wire.observations import Deviation
+from ...wire.neutral.observations import Deviation
 from ..findings import Area, Rule, Severity
 
 CALL_INDEX = Rule(

@@ -1,6 +1,6 @@
 """The order, numbering and identity of a stream's events, as adapters observe them."""
 
-from ...wire.observations import Deviation
+from ...wire.neutral.observations import Deviation
 from ..findings import Area, Rule, Severity
 
 EVENT_NOT_JSON = Rule(

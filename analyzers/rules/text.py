@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ...wire.events import Event, Kind
-from ...wire.model import Stop, ToolKind
-from ...wire.observations import Deviation
-from ...wire.reading import Reading, read_response
-from ...wire.shapes import excerpt
+from ...wire.json.shapes import excerpt
+from ...wire.neutral.events import Event, Kind
+from ...wire.neutral.model import Stop, ToolKind
+from ...wire.neutral.observations import Deviation
+from ...wire.reader import Reading, read_response
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity
-from ..subject import Subject
 
 CALL_LEAKED = Rule(
     "call-leaked",

@@ -1,12 +1,12 @@
 """Whether token counts came, and can be believed."""
 
 from ...wire.contracts import counts_cached_input
-from ...wire.events import Kind
-from ...wire.model import Stop, Usage
-from ...wire.observations import Deviation
-from ...wire.reading import Reading
+from ...wire.neutral.events import Kind
+from ...wire.neutral.model import Stop, Usage
+from ...wire.neutral.observations import Deviation
+from ...wire.reader import Reading
+from ..check.subject import Subject
 from ..findings import Area, Rule, Severity
-from ..subject import Subject
 
 USAGE_MISSING = Rule(
     "usage-missing",

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ...wire.exchange import Ending
-from ...wire.retrying import forbids_retry
+from ...wire.http.exchange import Ending
+from ...wire.http.retries import forbids_retry
 from ..findings import Finding
 from ..rules import verdicts
 from .trace import Attempt, Failure, Trace

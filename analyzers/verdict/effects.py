@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...wire.exchange import Execution
-from ...wire.model import ToolKind
-from ...wire.shapes import as_list, as_object, as_sent, parse
-from ..history import Action, action_of
+from ...wire.http.exchange import Execution
+from ...wire.json.shapes import as_list, as_object, as_sent, parse
+from ...wire.neutral.model import ToolKind
+from ..check.history import Action, action_of
 from .trace import Offer, Trace
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ...wire.complaints import is_complaint
-from ...wire.exchange import Execution, Response
-from ...wire.model import Tool, ToolCall, ToolResult
+from ...wire.http.exchange import Execution, Response
+from ...wire.neutral.model import Tool, ToolCall, ToolResult
+from ...wire.text.complaints import is_complaint
+from ..check.history import Action
 from ..findings import Finding, Rule
-from ..history import Action
 
 EVIDENCE_CHARACTERS = 300
 

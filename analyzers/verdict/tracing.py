@@ -4,17 +4,17 @@ import re
 from collections import Counter, defaultdict
 
 from ...store.cassette import Cassette
-from ...wire.exchange import Ending, Exchange, Response
-from ...wire.jsontext import dumps
-from ...wire.model import Conversation, Stop, Text
-from ...wire.reading import Reading, read_request, read_response, turn_protocol
-from ...wire.retrying import is_sdk_retry
-from ...wire.shapes import parse
-from ..history import Action, Context, History, Issued, action_of
+from ...wire.http.exchange import Ending, Exchange, Response
+from ...wire.http.retries import is_sdk_retry
+from ...wire.json.exact import dumps
+from ...wire.json.shapes import parse
+from ...wire.neutral.model import Conversation, Stop, Text
+from ...wire.reader import Reading, read_request, read_response, turn_protocol
+from ..check.history import Action, Context, History, Issued, action_of
+from ..check.subject import Subject
 from ..rules import correlation
 from ..rules.retries import RetryCheck
-from ..schemas import Flaw, validate_arguments
-from ..subject import Subject
+from ..schema.arguments import Flaw, validate_arguments
 from .trace import Attempt, Failure, Offer, Trace
 
 _BREAKING_FAULTS = {"disconnect", "truncate", "stall", "stream-error", "malformed-json"}

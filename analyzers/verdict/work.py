@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
-from ...wire.shapes import as_sent, excerpt
+from ...wire.json.shapes import as_sent, excerpt
+from ..check.history import Action
 from ..findings import Finding
-from ..history import Action
 from ..rules import verdicts
 from ..rules.correlation import RESULT_WRONG_CALL
 from ..rules.retries import CALL_RUN_TWICE

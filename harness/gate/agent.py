@@ -14,9 +14,9 @@ import aiohttp
 
 from ...analyzers.rules.http import is_transient
 from ...wire.contracts import retry_after
-from ...wire.exchange import Ending, Request, Response, end_to_end
-from ...wire.model import Conversation, Message, Stop, ToolCall, ToolResult, Turn
-from ...wire.reading import read_response
+from ...wire.http.exchange import Ending, Request, Response, end_to_end
+from ...wire.neutral.model import Conversation, Message, Stop, ToolCall, ToolResult, Turn
+from ...wire.reader import read_response
 from ..fixtures.sandbox import Sandbox, ToolError
 from ..fixtures.tools import admit, error_text
 from ..rerun import ATTEMPTS, LONGEST_WAIT_SECONDS

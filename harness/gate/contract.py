@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...analyzers.catalogue import CHECK_RULES
-from ...analyzers.check import Options, check_cassette
+from ...analyzers.check.checker import Options, check_cassette
 from ...analyzers.findings import Finding, Severity
 from ...analyzers.rules import gate, http, verdicts
+from ...analyzers.rules.catalogue import CHECK_RULES
 from ...wire.capabilities import listing_of
 from ...wire.endpoints import Protocol
-from ...wire.exchange import Ending, header
-from ...wire.model import Text
+from ...wire.http.exchange import Ending, header
+from ...wire.neutral.model import Text
 from .evidence import Goal, Trial
 from .observed import Note, Observed, Remark, Step
 

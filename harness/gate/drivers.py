@@ -11,19 +11,19 @@ from urllib.parse import unquote
 
 import aiohttp
 
-from ...proxy.ledger import take_report
+from ...proxy.control.ledger import take_report
 from ...proxy.pipeline import now
 from ...store.redact.placeholders import PLACEHOLDER_KEY
 from ...wire.endpoints import Protocol
-from ...wire.exchange import Request, Response
-from ...wire.jsontext import dumps
-from ...wire.model import Conversation
-from ...wire.reading import read_response
-from ...wire.writing import api_url, write_request
-from ..environment import no_proxy, placeholder_keys, pointing_at
+from ...wire.http.exchange import Request, Response
+from ...wire.json.exact import dumps
+from ...wire.neutral.model import Conversation
+from ...wire.reader import read_response
+from ...wire.writer import api_url, write_request
 from ..fixtures.functions import SANDBOX_VARIABLE
 from ..fixtures.sandbox import Sandbox
 from ..fixtures.tools import FIXTURES
+from ..process.environment import no_proxy, placeholder_keys, pointing_at
 from .agent import Agent, GaveUp
 from .evidence import Attempt, Goal
 from .plan import Candidate, Plan
@@ -123,7 +123,7 @@ class CommandDriver:
         self._plan, self._candidate, self._relay, self._url = plan, candidate, relay, url
 
     async def drive(self, script: Script, sandbox: Sandbox, attempt: Attempt) -> None:
-        from ..process import Command
+        from ..process.command import Command
 
         prompt, environ = script.probe.prompt, self._relay.setup.environ
         settings = {

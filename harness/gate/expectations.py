@@ -10,9 +10,9 @@ from ...analyzers.findings import Finding
 from ...analyzers.rules import gate
 from ...analyzers.rules.retries import CALL_RUN_TWICE
 from ...wire.composing import json_object
-from ...wire.exchange import Execution
-from ...wire.model import Stop, ToolCall
-from ...wire.shapes import as_object, excerpt
+from ...wire.http.exchange import Execution
+from ...wire.json.shapes import as_object, excerpt
+from ...wire.neutral.model import Stop, ToolCall
 from ..fixtures.tools import as_text
 from .evidence import ExpectedCall
 from .observed import Observed, Step

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from ...analyzers.findings import Finding
 from ...analyzers.rules import gate, verdicts
-from ...analyzers.verdict.judging import Run, judge
+from ...analyzers.verdict.judge import Run, judge
 from ...wire.capabilities import SERVER_STATE
 from ...wire.contracts import request_id
-from ...wire.exchange import Ending
-from ...wire.model import Stop
-from ...wire.reading import read_error
-from ...wire.shapes import excerpt
+from ...wire.http.exchange import Ending
+from ...wire.json.shapes import excerpt
+from ...wire.neutral.model import Stop
+from ...wire.reader import read_error
 from . import expectations as expect
 from .evidence import Goal
 from .observed import Note, Observed, Remark, Step

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from ...analyzers.findings import Finding, Rule
 from ...store.cassette import Cassette
-from ...wire.exchange import Exchange, Execution, header
-from ...wire.model import Conversation, Stop, ToolResult, Turn
-from ...wire.reading import Reading, read_request, read_response, turn_protocol
+from ...wire.http.exchange import Exchange, Execution, header
+from ...wire.neutral.model import Conversation, Stop, ToolResult, Turn
+from ...wire.reader import Reading, read_request, read_response, turn_protocol
 from .evidence import Attempt, Goal
 
 _EVIDENCE_CHARACTERS = 600

@@ -8,14 +8,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...errors import RetapeError
-from ...proxy.faults.fault import Group
-from ...proxy.faults.spec import parse_fault
+from ...faults.fault import Group
+from ...faults.spec import parse_fault
 from ...proxy.routes import BARE, MOCK_ORIGIN, Route, parse_route
 from ...store.redact.user_rules import SecretRules
 from ...wire.endpoints import Protocol
-from ...wire.vendors import VENDORS
-from ..keys import key_for
-from ..settings_model import Many, Table, validated
+from ...wire.hosts import VENDORS
+from ..provider_keys import key_for
+from ..settings.model import Many, Table, validated
 from .evidence import Standards
 from .stages import STAGES, SUITES
 

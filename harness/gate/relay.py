@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...errors import RetapeError
-from ...proxy.capture import Capture
-from ...proxy.injector import Injector
 from ...proxy.pipeline import OWN_ERROR_HEADER, Call, Sink, play
-from ...proxy.recorder import Recorder
 from ...proxy.routes import BARE, Routes
 from ...proxy.session import Observer, Session
 from ...proxy.setup import Setup
+from ...proxy.stages.capture import Capture
+from ...proxy.stages.injector import Injector
+from ...proxy.stages.recorder import Recorder
 from ...store.redact.placeholders import REDACTED
 from ...wire.composing import json_object
-from ...wire.exchange import Ending, Headers, Request, Response, header
-from ...wire.reading import read_error, read_response
-from ...wire.retargeting import key_header, retarget
+from ...wire.edit.requests import key_header, retarget
+from ...wire.http.exchange import Ending, Headers, Request, Response, header
+from ...wire.reader import read_error, read_response
 from ..rerun import without_credentials
 from .plan import Candidate, Plan
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ...analyzers.findings import Finding
-from ...wire.model import Usage
+from ...wire.neutral.model import Usage
 from .evidence import Evidence, Trial
 
 

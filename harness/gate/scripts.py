@@ -5,7 +5,7 @@ from random import Random
 from typing import Any, Literal
 
 from ...wire.endpoints import Protocol
-from ...wire.model import Message, Text, ToolChoice
+from ...wire.neutral.model import Message, Text, ToolChoice
 from ..fixtures.tools import as_text
 from .evidence import ExpectedCall, Goal, Probe
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ...wire.capabilities import SERVER_STATE
-from ...wire.model import Message, ToolCall, ToolChoice, ToolResult
+from ...wire.neutral.model import Message, ToolCall, ToolChoice, ToolResult
 from ..fixtures.tools import as_text
 from .evidence import ExpectedCall, Goal, Probe
 from .scripts import Script, Setting, call, one_call, said, spelled

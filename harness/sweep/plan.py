@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...errors import RetapeError
-from ...proxy.faults.fault import AFTER_TOOL, EVENT_POINT, POINTS, FaultSpec, Group
-from ...proxy.faults.kinds import KINDS, ORDER
-from ...proxy.faults.plan import FaultPlan, fits
-from ...proxy.faults.spec import parse_fault
-from ...wire.exchange import Exchange
-from ...wire.reading import Reading, read_response
+from ...faults.fault import AFTER_TOOL, EVENT_POINT, POINTS, FaultSpec, Group
+from ...faults.kinds import KINDS, ORDER
+from ...faults.plan import FaultPlan, fits
+from ...faults.spec import parse_fault
+from ...wire.http.exchange import Exchange
+from ...wire.reader import Reading, read_response
 
 # An agent treats these alike wherever they strike, so the quick set tries each only once.
 _QUICK_ONCE = ("400", "429", "500,times=always", "slow", "rechunk")

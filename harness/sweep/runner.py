@@ -9,16 +9,16 @@ from itertools import count
 from tempfile import TemporaryFile
 from typing import IO
 
-from ...analyzers.verdict.judging import Run
+from ...analyzers.verdict.judge import Run
 from ...errors import RetapeError
-from ...proxy.server import Server
 from ...proxy.session import Handled, Observer, Session
 from ...proxy.setup import Setup
+from ...proxy.transports.server import Server
 from ...store.redact.redactor import Redactor
-from ..environment import agent_settings
-from ..judging import run_of
-from ..process import Command
-from ..serving import only_refusals
+from ..evidence import run_of
+from ..foreground import only_refusals
+from ..process.command import Command
+from ..process.environment import agent_settings
 
 OUTPUT_CHARACTERS = 4000
 RESET_SECONDS = 600

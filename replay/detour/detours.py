@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 
-from ...wire.editing import remove_calls, rename_calls
-from ...wire.exchange import Ending, Request, Response
-from ...wire.model import Part, Text, ToolCall, Turn
-from ...wire.observations import Deviation
-from ...wire.reading import Reading, read_response
+from ...wire.edit.changes import remove_calls, rename_calls
+from ...wire.http.exchange import Ending, Request, Response
+from ...wire.neutral.model import Part, Text, ToolCall, Turn
+from ...wire.neutral.observations import Deviation
+from ...wire.reader import Reading, read_response
 from ..library import Library, Recording
-from ..matching.keys import Normal
-from ..matching.secrets import hidden
+from ..match.keys import Normal
+from ..match.secrets import hidden
 from .alignment import Damage, Known, align
 from .history import History, Parts, Step, Unit, history_of, parts_of, signature, units_of
 

@@ -9,13 +9,22 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
-from ...wire.complaints import is_complaint
-from ...wire.exchange import Request
-from ...wire.jsontext import dumps
-from ...wire.model import Conversation, Other, Part, Text, ToolCall, ToolKind, ToolResult, Turn
-from ...wire.reading import read_request
-from ...wire.shapes import as_object, canonical_arguments
-from ..matching.keys import Normal
+from ...wire.http.exchange import Request
+from ...wire.json.exact import dumps
+from ...wire.json.shapes import as_object, canonical_arguments
+from ...wire.neutral.model import (
+    Conversation,
+    Other,
+    Part,
+    Text,
+    ToolCall,
+    ToolKind,
+    ToolResult,
+    Turn,
+)
+from ...wire.reader import read_request
+from ...wire.text.complaints import is_complaint
+from ..match.keys import Normal
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,10 @@ from ...limits import MIB
 from ...wire import catalogue
 from ...wire.composing import client_tools, json_object, opaque_id
 from ...wire.endpoints import Protocol
-from ...wire.exchange import Request, Response
 from ...wire.failures import provider_error
-from ...wire.jsontext import dumps
-from ...wire.model import (
+from ...wire.http.exchange import Request, Response
+from ...wire.json.exact import dumps
+from ...wire.neutral.model import (
     Conversation,
     Message,
     Part,
@@ -25,8 +25,8 @@ from ...wire.model import (
     Usage,
 )
 from ...wire.preferences import Preferences, read_preferences
-from ...wire.reading import read_request
-from ...wire.writing import call_id, json_response, response_id, write_response
+from ...wire.reader import read_request
+from ...wire.writer import call_id, json_response, response_id, write_response
 from . import script, text
 from .script import Wanted
 from .values import ImpossibleSchema, example

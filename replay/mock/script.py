@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...wire.composing import json_object
-from ...wire.model import Message, Text, Tool, ToolCall, ToolKind, ToolResult
-from ...wire.shapes import as_list, as_object
+from ...wire.json.shapes import as_list, as_object
+from ...wire.neutral.model import Message, Text, Tool, ToolCall, ToolKind, ToolResult
 
 # After this many answered calls that it did not plan, the mock stops trying again.
 MAX_REPAIRS = 3

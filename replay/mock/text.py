@@ -3,8 +3,8 @@
 import re
 from itertools import cycle, islice
 
-from ...wire.jsontext import dumps
-from ...wire.model import Conversation, Message, Other, Part, Text, ToolCall, ToolResult
+from ...wire.json.exact import dumps
+from ...wire.neutral.model import Conversation, Message, Other, Part, Text, ToolCall, ToolResult
 from .script import keywords
 
 CHARACTERS_A_TOKEN = 4

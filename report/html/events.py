@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import orjson
 
-from ...wire.calls import CallState
-from ...wire.events import Kind
-from ...wire.exchange import Exchange
-from ...wire.reading import Reading
+from ...wire.http.exchange import Exchange
+from ...wire.neutral.call_states import CallState
+from ...wire.neutral.events import Kind
+from ...wire.reader import Reading
+from ..show.view import view_events
 from ..terminal import inert
-from ..view import view_events
 
 # What an event is drawn as. Of several things in one event, the latest in this list counts.
 _MEANINGS = {

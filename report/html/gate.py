@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...harness.gate.result import CandidateResult, GateResult, StageResult, Status
 from ...store.cassette import Cassette
-from ..gate import conclusion, measures, stage_cell
+from ..gate.text import conclusion, measures, stage_cell
 from .pages import render
 from .recording import Recording, recording_of
 

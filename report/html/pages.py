@@ -11,11 +11,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...analyzers.check import Checked
+from ...analyzers.check.checker import Checked
 from ...analyzers.findings import Finding, Severity
 from ...store.cassette import Cassette
-from .. import show_text
 from ..findings import fails
+from ..show import text as show_text
 from ..terminal import count, inert
 from .recording import Recording, recording_of
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from ...analyzers.findings import Finding
 from ...store.cassette import Cassette
-from ...wire.exchange import Exchange, Execution
-from ...wire.jsontext import dumps
-from ...wire.model import Part
-from ...wire.reading import Reading
-from ..view import CassetteView, ExchangeView, view_cassette, view_exchange
+from ...wire.http.exchange import Exchange, Execution
+from ...wire.json.exact import dumps
+from ...wire.neutral.model import Part
+from ...wire.reader import Reading
+from ..show.view import CassetteView, ExchangeView, view_cassette, view_exchange
 from .events import Events, events_of
 from .timeline import Lane, exchange_lanes, recording_lanes
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...harness.sweep.sweeping import Sweep, SweptRun
-from ..sweep_view import sweep_view
+from ...harness.sweep.run import Sweep, SweptRun
+from ..sweep.view import sweep_view
 from .pages import render
 from .recording import Recording, recording_of
 

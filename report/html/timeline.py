@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ...analyzers.findings import Finding
-from ...wire.exchange import Ending, Execution
-from ..view import ExchangeView
+from ...wire.http.exchange import Ending, Execution
+from ..show.view import ExchangeView
 from .events import Events
 
 # The events' share of an exchange's timeline. The rest is for what came after them.

@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import accumulate
 from zlib import crc32
 
-from ...wire.exchange import Request, Response
 from ...wire.fragments import Span
-from ...wire.framing import Framing, framing_of, split
+from ...wire.framing.frames import Framing, framing_of, split
+from ...wire.http.exchange import Request, Response
 
 # Replace the bytes from the start to the end with these.
 Edit = tuple[int, int, bytes]

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from ...wire.exchange import Headers, Request
+from ...wire.http.exchange import Headers, Request
 from .finder import SecretFinder
 from .names import is_credential
 from .placeholders import PLACEHOLDER_KEY

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from urllib.parse import unquote
 
-from ...wire.exchange import Headers, Request
+from ...wire.http.exchange import Headers, Request
 from .finder import SecretFinder
 from .looks import reads_as_words
 from .names import ACCOUNT_HEADERS, Strength, is_credential, strength

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from ...wire.scanning import PATTERNS_AT_ONCE, Scanner, scanner
+from ...wire.text.scanner import PATTERNS_AT_ONCE, Scanner, scanner
 from . import labels, places, private_keys, shapes
 from .cues import Cue, Found
 from .known import KnownSecrets

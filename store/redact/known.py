@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from urllib.parse import quote_from_bytes
 
-from ...wire.scanning import PATTERNS_AT_ONCE, Scanner, scanner
+from ...wire.text.scanner import PATTERNS_AT_ONCE, Scanner, scanner
 from .cues import Found
 from .looks import escaped, is_distinctive, starts_token
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...wire.exchange import Exchange, Execution, Headers, Request, Response
 from ...wire.fragments import Fragments
-from ...wire.framing import Framing, event_ends
-from ...wire.jsontext import dumps, loads_exact
+from ...wire.framing.frames import Framing, event_ends
+from ...wire.http.exchange import Exchange, Execution, Headers, Request, Response
+from ...wire.json.exact import dumps, loads_exact
 from ..cassette import Cassette
 from .bodies import Edit, edit_response, edited, spread
 from .callers import Callers
@@ -196,7 +196,7 @@ class Redactor:
         return sorted(edits)
 
     def _warn_of_lost_arguments(self, request: Request, response: Response) -> None:
-        from ...wire.reading import read_response
+        from ...wire.reader import read_response
 
         reading = read_response(request, response)
         for call in reading.turn.tool_calls if reading else ():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...wire.fragments import Span
-from ...wire.user_patterns import UserPattern, deadline_for
+from ...wire.text.user_patterns import UserPattern, deadline_for
 
 _HOLDS_JSON = re.compile(rb'\s*(?:\{\s*"|\[\s*[{\["]|(?:data|event|id):|:.*\n)')
 # The last string may be cut short. One that a colon follows is a member's name.

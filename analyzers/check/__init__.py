@@ -1,0 +1,1 @@
+"""The contract check, which runs every rule over a cassette."""

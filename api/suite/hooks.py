@@ -1,0 +1,180 @@
+"""What the pytest plugin does for the tests that use it."""
+
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+from pluggy import Result
+
+from ...errors import RetapeError
+from ...harness.background import background
+from ...harness.process.environment import absent_keys, agent_settings, overlay
+from ...harness.settings.loader import load_settings
+from ...proxy.routes import recording_routes, replay_routes
+from ..recording import Recording, RunFailed, with_overrides
+from .fixtures import FixtureRecorder
+from .paths import cassette_path, fixture_place, named_cassette, owner_name
+
+_HOW = "--retape-mode={}"
+# With any of these, the collected tests may not be all that share a cassette.
+_SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
+
+
+class Suite:
+    def __init__(self, config: pytest.Config) -> None:
+        try:
+            self._settings = load_settings(config.rootpath)
+        except RetapeError as error:
+            raise pytest.UsageError(f"retape: {error}") from None
+        mode = config.known_args_namespace.retape_mode
+        if mode:
+            self._settings["mode"] = mode
+        self._only_replays = mode == "replay"
+        self._current: Recording | None = None
+        self._current_settings = self._settings
+        self._sharing: dict[Path, list[str]] | None = None
+        self._passed = False
+        self._reported = False
+        self._release: Callable[[], None] | None = None
+        self._strays = 0
+        config.add_cleanup(self._clean_up)
+        config.pluginmanager.register(self)
+
+    def point_process_here(self) -> None:
+        """For clients that are made at import time. Each test then switches the cassette."""
+        environ, url = overlay.beneath(), background().server.url()
+        if self._settings.get("mode", "replay") == "replay":
+            settings = agent_settings(replay_routes(()), url, environ)
+        else:
+            routes = recording_routes(self._settings.get("upstream", ()), environ)
+            # Tests that have their cassette need no key, but a client must be made with one.
+            settings = absent_keys(environ) | agent_settings(routes, url, environ)
+        self._release = overlay.apply(settings)
+
+    def release_process(self) -> None:
+        if self._release:
+            self._release()
+        self._release = None
+
+    def begin(self, item: pytest.Item) -> None:
+        try:
+            self.recording(item)
+        except RetapeError as error:
+            raise _failure(error) from None
+
+    def recording(self, item: pytest.Item) -> Recording:
+        if self._current is None:
+            options: dict[str, Any] = {}
+            for marker in reversed(list(item.iter_markers("retape"))):
+                if len(marker.args) > 1:
+                    raise RetapeError("the marker takes one cassette. Give the rest as keywords.")
+                options |= marker.kwargs
+            options.pop("cassette", None)
+            if self._only_replays:
+                options.pop("mode", None)
+            settings = self._current_settings = with_overrides(self._settings, options)
+            if shared := named_cassette(item):
+                settings["test"] = owner_name(item, shared)
+                if settings.get("mode") == "overwrite":
+                    settings["everyone"] = self._all_that_share(shared, item.session)
+            self._current = Recording(cassette_path(item), settings, how=_HOW)
+            self._passed, self._reported = True, False
+        return self._current
+
+    def around_fixture(
+        self, definition: Any, request: pytest.FixtureRequest, parameters: str, began: float
+    ) -> Generator[None, Any]:
+        """Wraps the setting up of a fixture that outlives a test, and its tearing down."""
+        is_builtin = definition.func.__module__.startswith("_pytest.")
+        # pytest's own class and module fixtures run the user's `setup_module` and the like.
+        if (is_builtin and definition.scope == "session") or not (self._current or self._release):
+            yield
+            return
+        path, owner = fixture_place(definition, request, parameters)
+        settings = self._current_settings if self._current else self._settings
+        whole = _runs_all(request.session, only_modules=definition.scope in ("class", "module"))
+        if settings.get("mode") == "overwrite" and not whole:
+            # The recordings of the tests that are left out were made with its old answers.
+            settings = settings | {"mode": "append"}
+        recorder, teardown = FixtureRecorder(path, settings, began, _HOW), ExitStack()
+        # Finalizers run last to first, so these two enclose the fixture's own.
+        request.addfinalizer(teardown.close)
+        result = None
+        try:
+            with recorder.recording(owner, self._current) as phase:
+                result = yield
+                phase.error = result.exception
+        except (RetapeError, RunFailed) as error:
+            if result is None:
+                raise _failure(error) from None
+            result.force_exception(_failure(error))
+        request.addfinalizer(
+            lambda: teardown.enter_context(recorder.recording(f"{owner} teardown", self._current))
+        )
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A failed subtest raises nothing, and shows only here."""
+        self._passed &= report.passed
+
+    def judge(self, result: Result[Any]) -> None:
+        try:
+            if self._current:
+                # A test that skips itself when the provider fails must not hide a miss.
+                skipped = isinstance(result.exception, pytest.skip.Exception)
+                hides_miss = skipped and self._current.missed
+                self._current.raise_for_problems(None if hides_miss else result.exception)
+            elif self._new_strays() and not result.exception:
+                raise RunFailed(background().server.when_no_session)
+        except (RetapeError, RunFailed) as error:
+            result.force_exception(_failure(error))
+        self._reported = bool(result.exception)
+
+    def end(self, result: Result[Any]) -> None:
+        recording, self._current = self._current, None
+        if recording is None:
+            return
+        recording.close(succeeded=self._passed and not result.exception)
+        # What its fixtures did while they were torn down.
+        if self._passed and not self._reported:
+            try:
+                recording.raise_for_problems(result.exception)
+            except (RetapeError, RunFailed) as error:
+                result.force_exception(_failure(error))
+
+    def _all_that_share(self, cassette: Path, session: pytest.Session) -> list[str]:
+        """Empty unless this is a run of the whole suite."""
+        if not _runs_all(session, only_modules=False):
+            return []
+        if self._sharing is None:
+            self._sharing = {}
+            for item in session.items:
+                if named := named_cassette(item):
+                    self._sharing.setdefault(named.resolve(), []).append(owner_name(item, named))
+        return self._sharing.get(cassette.resolve(), [])
+
+    def _new_strays(self) -> bool:
+        seen, self._strays = self._strays, background().server.strays
+        return self._strays > seen
+
+    def _clean_up(self) -> None:
+        if self._current:
+            self._current.close(succeeded=False)
+        self.release_process()
+
+
+def _runs_all(session: pytest.Session, *, only_modules: bool) -> bool:
+    """Whether no test of the suite is left out, or with `only_modules`, none of its modules'."""
+    config = session.config
+    if any(config.getoption(name, None) for name in _SELECTING):
+        return False
+    if only_modules:
+        return not any("::" in argument for argument in config.args)
+    given = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
+    roots = [(config.rootpath / each).resolve() for each in config.getini("testpaths") or ["."]]
+    return all(any(map(root.is_relative_to, given)) for root in roots)
+
+
+def _failure(error: Exception) -> BaseException:
+    return pytest.fail.Exception(f"retape: {error}", pytrace=False)

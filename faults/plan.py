@@ -1,0 +1,147 @@
+"""Decides which faults fire on which exchange of a run."""
+
+import math
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ..wire.edit.draft import Unfit, View
+from ..wire.http.exchange import Ending, Request, Response
+from ..wire.neutral.model import Conversation, ToolResult
+from ..wire.reader import read_request, turn_protocol
+from .fault import AFTER_TOOL, FaultSpec, Group
+from .kinds import ORDER
+
+_CONTENT_GROUPS = (Group.TOOL_CALLS, Group.QUIRKS)
+_CONTENT_POINTS = ("first-text", "first-arg", "call-done")
+
+
+@dataclass(eq=False)
+class _Armed:
+    spec: FaultSpec
+    place: int
+    fired: int = 0
+
+
+class _Asked:
+    """A request, read once and only if some fault needs to know what is in it."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @cached_property
+    def _conversation(self) -> Conversation | None:
+        return read_request(self.request)
+
+    def suits(self, spec: FaultSpec) -> bool:
+        request = self.request
+        opaque_call = request.method == "POST" and not request.endpoint.protocol
+        # A model list or a token count must not use up a fault that was meant for a turn.
+        if not (turn_protocol(request) or opaque_call or "on" in spec.options):
+            return False
+        if spec.point == AFTER_TOOL and not self._brings_result():
+            return False
+        needs_meaning = spec.kind.group in _CONTENT_GROUPS or spec.point in _CONTENT_POINTS
+        return not needs_meaning or bool(turn_protocol(request))
+
+    def _brings_result(self) -> bool:
+        for message in reversed(self._conversation.messages if self._conversation else ()):
+            if any(isinstance(part, ToolResult) for part in message.parts):
+                return True
+            if message.role == "assistant":
+                break
+        return False
+
+
+def fits(spec: FaultSpec, request: Request, response: Response) -> bool:
+    """Whether the fault could fire on this exchange, whatever its `on`, `times` and `rate`."""
+    return _Asked(request).suits(spec) and _attempt(spec, View(request, response)) is not None
+
+
+def _attempt(spec: FaultSpec, view: View) -> Response | None:
+    response, group = view.response, spec.kind.group
+    healthy = 200 <= response.status < 300 and response.ending is Ending.FINISHED and response.body
+    if healthy or group in (Group.HTTP, Group.DELIVERY):
+        with suppress(Unfit):
+            return spec.kind.effect(spec, view)
+    return None
+
+
+def _cuts_off(spec: FaultSpec) -> bool:
+    goes_on = spec.kind.name == "malformed-json" or "seconds" in spec.options
+    return spec.kind.group is Group.TRANSPORT and not goes_on
+
+
+class FaultPlan:
+    """`number` is the exchange's place in the run, from 1."""
+
+    def __init__(self, specs: Sequence[FaultSpec], seed: int | None = None) -> None:
+        # Given again, it repeats the run.
+        self.seed = random.SystemRandom().randrange(10**6) if seed is None else seed
+        self._faults = [_Armed(spec, place) for place, spec in enumerate(specs)]
+
+    def instead(self, number: int, request: Request) -> Response | None:
+        """The answer of a fault that needs none from the provider."""
+        for fault in self._due(number, request, in_place=True):
+            fault.fired += 1
+            response = fault.spec.kind.effect(fault.spec, View(request, Response(0)))
+            return replace(response, faults=(str(fault.spec),))
+        return None
+
+    def wants(self, number: int, request: Request) -> bool:
+        """Whether `apply` might change the response, which must then be held until it is whole."""
+        return bool(self._due(number, request, in_place=False))
+
+    def apply(self, number: int, request: Request, response: Response) -> Response:
+        due = _in_order(self._due(number, request, in_place=False))
+        view = View(request, response)
+        result, fired = _run(due, view)
+        if len(fired) > 1 and any(_cuts_off(fault.spec) for fault in fired):
+            # What lies past the cut never reaches the client, so it has not been tested.
+            fired = [f for f in fired if _run([g for g in fired if g is not f], view)[0] != result]
+        for fault in fired:
+            fault.fired += 1
+        labels = tuple(str(fault.spec) for fault in fired)
+        return replace(result, faults=response.faults + labels) if fired else response
+
+    def unfired(self) -> list[FaultSpec]:
+        return [fault.spec for fault in self._faults if not fault.fired]
+
+    def _due(self, number: int, request: Request, *, in_place: bool) -> list[_Armed]:
+        asked = _Asked(request)
+        return [
+            fault
+            for fault in self._faults
+            if (fault.spec.kind.group is Group.HTTP) == in_place
+            if self._scheduled(fault, number) and asked.suits(fault.spec)
+        ]
+
+    def _scheduled(self, fault: _Armed, number: int) -> bool:
+        options = fault.spec.options
+        times = options.get("times", math.inf if "rate" in options else 1)
+        on = options.get("on")
+        if fault.fired >= times or (on and (number < on or (number > on and times == 1))):
+            return False
+        # One draw for each fault and exchange, however often and in whatever order it is asked.
+        draw = f"{self.seed} {fault.place} {number}"
+        return "rate" not in options or random.Random(draw).random() < options["rate"]
+
+
+def _in_order(faults: list[_Armed]) -> list[_Armed]:
+    """Content, then transport, then delivery. Endings keep the order they were given in."""
+    ending = ORDER["disconnect"]
+    return sorted(faults, key=lambda f: ending if _cuts_off(f.spec) else ORDER[f.spec.kind.name])
+
+
+def _run(faults: list[_Armed], view: View) -> tuple[Response, list[_Armed]]:
+    fired: list[_Armed] = []
+    for fault in faults:
+        # A response ends once, so a second ending waits for the next one.
+        if _cuts_off(fault.spec) and any(_cuts_off(earlier.spec) for earlier in fired):
+            continue
+        if changed := _attempt(fault.spec, view):
+            view = view.of(changed)
+            fired.append(fault)
+    return view.response, fired

@@ -1,0 +1,31 @@
+"""Faults that stand in for the provider's answer."""
+
+import math
+from http.client import responses as REASONS
+
+from ..wire.catalogue import protocol_of
+from ..wire.composing import opaque_id
+from ..wire.edit.draft import View
+from ..wire.failures import gateway_error, provider_error
+from ..wire.http.exchange import Ending, Response
+from .fault import FaultSpec
+
+_RATE_LIMIT_SECONDS = 1
+
+
+def error_message(status: int) -> str:
+    reason = "Overloaded" if status == 529 else REASONS.get(status, f"Error {status}")
+    return f"{reason} (injected by retape)"
+
+
+def status(spec: FaultSpec, view: View) -> Response:
+    code = int(spec.kind.name)
+    wait = spec.options.get("retry-after", _RATE_LIMIT_SECONDS if code == 429 else None)
+    if spec.options.get("body", "html" if code == 502 else "json") == "html":
+        return gateway_error(code, wait)
+    request_id = opaque_id("req_", spec.text, len(view.request.body))
+    return provider_error(protocol_of(view.request), code, error_message(code), request_id, wait)
+
+
+def timeout(spec: FaultSpec, view: View) -> Response:
+    return Response(0, end_ms=spec.options.get("seconds", math.inf) * 1000, ending=Ending.CUT)

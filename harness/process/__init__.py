@@ -1,0 +1,1 @@
+"""Running the user's command, and pointing it at the proxy."""

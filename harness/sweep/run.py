@@ -1,0 +1,255 @@
+"""Runs an agent against its recording once for each fault, and judges every run."""
+
+import asyncio
+import random
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...analyzers.verdict.judge import Judgement, Run, judge
+from ...errors import RetapeError
+from ...faults.spec import parse_fault
+from ...proxy.setup import Setup
+from ...proxy.transports.server import Server
+from ...replay.match.keys import Matcher
+from ...store.cassette import Cassette
+from ...store.redact.redactor import Redactor
+from ...store.redact.user_rules import SecretRules
+from ..remedy import recording_command
+from .plan import Trial, plan_sweep
+from .runner import Observed, Runner, with_output
+
+BASELINE_SECONDS = 300
+LEAST_DEADLINE_SECONDS = 10
+BASELINES_PER_DEADLINE = 5
+# Beyond five baselines' worth, a run that sends this many more is ended as at its deadline.
+SPARE_REQUESTS = 200
+_STATE_REMEDY = (
+    "If the agent's tools keep state, pass --reset COMMAND to put it back before each run."
+)
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    argv: Sequence[str]
+    faults: Sequence[str] = ()
+    exhaustive: bool = False
+    deadline: float | None = None
+    jobs: int = 1
+    # Which of how many shares to run, from 1.
+    shard: tuple[int, int] = (1, 1)
+    reset: str | None = None
+    read_only: Sequence[str] = ()
+    seed: int | None = None
+    ignore_paths: Sequence[str] = ()
+    masks: Sequence[str] = ()
+    secret_rules: SecretRules = field(default_factory=SecretRules)
+    # A folder for the runs' cassettes, and whether they are also to stay in memory.
+    save: Path | None = None
+    keep: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SweptRun:
+    trial: Trial
+    judgement: Judgement
+    # None if it hung.
+    exit_status: int | None
+    seconds: float
+    executions: int
+    # The end of what the agent printed, redacted.
+    output: str
+    # A shell command.
+    reproduce: str
+    cassette: Cassette | None
+    saved: Path | None
+
+
+@dataclass
+class Sweep:
+    cassette: str
+    baseline: Observed
+    deadline: float
+    # How many runs all the shards have between them.
+    planned: int
+    shard: tuple[int, int]
+    runs: list[SweptRun] = field(default_factory=list[SweptRun])
+
+    @property
+    def passed(self) -> bool:
+        return all(run.judgement.passed for run in self.runs)
+
+
+# Is told of each run as it ends, with how many have ended and how many there are.
+OnRun = Callable[[SweptRun, int, int], None]
+
+
+async def sweep(cassette: Cassette, options: SweepOptions, on_run: OnRun | None = None) -> Sweep:
+    """Raises RetapeError if the baseline fails. Cancelling it ends every process."""
+    specs = [parse_fault(fault) for fault in options.faults]
+    if options.seed is None and any("rate" in spec.options for spec in specs):
+        options = replace(options, seed=random.SystemRandom().randrange(10**6))
+    async with Server() as server:
+        return await _Sweeper(cassette, options, server).run(on_run)
+
+
+class _Sweeper:
+    def __init__(self, cassette: Cassette, options: SweepOptions, server: Server) -> None:
+        self._cassette = cassette
+        self._recording = Run(cassette)
+        self._options = options
+        self._runner = Runner(server, options.argv, options.reset)
+        self._setup = Setup(
+            cassettes=[cassette],
+            seed=options.seed,
+            matcher=Matcher(options.ignore_paths, options.masks),
+            secret_rules=options.secret_rules,
+            keep=True,
+            overwrite=True,
+            remedy=lambda miss: recording_command(
+                [cassette], options.argv, options.secret_rules, miss
+            ),
+        )
+        self._redactor = Redactor(self._setup.environ, options.secret_rules)
+
+    async def run(self, on_run: OnRun | None) -> Sweep:
+        options = self._options
+        baseline = await self._baseline()
+        exchanges = baseline.run.cassette.exchanges
+        trials = plan_sweep(exchanges, options.faults, exhaustive=options.exhaustive)
+        if not trials:
+            raise RetapeError(
+                "no fault applies to what the agent sent: none of it is a model call or a POST. "
+                "Aim one yourself, as in --fault 500,on=1."
+            )
+        patience = max(LEAST_DEADLINE_SECONDS, round(BASELINES_PER_DEADLINE * baseline.seconds, 1))
+        deadline = options.deadline or patience
+        result = Sweep(self._cassette.name, baseline, deadline, len(trials), options.shard)
+        index, shards = options.shard
+        await self._run_all(result, list(enumerate(trials, 1))[index - 1 :: shards], on_run)
+        return result
+
+    async def _run_all(
+        self, result: Sweep, trials: list[tuple[int, Trial]], on_run: OnRun | None
+    ) -> None:
+        ended: dict[int, SweptRun] = {}
+
+        async def work(waiting: Iterator[tuple[int, Trial]]) -> None:
+            for number, trial in waiting:
+                ended[number] = await self._try(number, trial, result)
+                if on_run:
+                    on_run(ended[number], len(ended), len(trials))
+
+        waiting = iter(trials)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(self._options.jobs, len(trials))):
+                    group.create_task(work(waiting))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        result.runs = [run for _, run in sorted(ended.items())]
+
+    async def _baseline(self) -> Observed:
+        deadline = self._options.deadline or BASELINE_SECONDS
+        first = await self._runner.run(self._setup, deadline)
+        if reason := _failure(first.run, deadline):
+            message = f"the baseline failed, so no fault was tried. With no fault, {reason}"
+            raise RetapeError(with_output(message, first.output))
+        second = await self._runner.run(self._setup, deadline)
+        if reason := _failure(second.run, deadline) or self._difference(first.run, second.run):
+            message = f"two runs with no fault differ. {_STATE_REMEDY} In the second, {reason}"
+            raise RetapeError(with_output(message, second.output))
+        return first if first.seconds > second.seconds else second
+
+    def _difference(self, first: Run, second: Run) -> str | None:
+        sent = len(first.cassette.exchanges), len(second.cassette.exchanges)
+        if sent[0] != sent[1]:
+            return f"the number of requests was {sent[1]}, not {sent[0]}."
+        if first.as_baseline.runs != second.as_baseline.runs:
+            ran = first.as_baseline.runs.total(), second.as_baseline.runs.total()
+            return f"the ledger has other executions ({ran[1]}, against {ran[0]})."
+        own = {finding.rule for finding in judge(first, first, self._options.read_only).findings}
+        findings = judge(second, first, self._options.read_only).findings
+        return next((f"{f.message}." for f in findings if f.rule not in own), None)
+
+    async def _try(self, number: int, trial: Trial, result: Sweep) -> SweptRun:
+        options, baseline = self._options, result.baseline.run
+        setup = replace(self._setup, faults=[trial.fault], save_to=self._path(number, trial))
+        limit = BASELINES_PER_DEADLINE * len(baseline.cassette.exchanges) + SPARE_REQUESTS
+        seen = await self._runner.run(setup, result.deadline, limit)
+        judgement = judge(seen.run, baseline, options.read_only)
+        verb = "replay" if self._replay_agrees(seen.run, judgement) else "sweep"
+        return SweptRun(
+            trial,
+            judgement,
+            seen.run.exit_status,
+            seen.seconds,
+            len(seen.run.cassette.executions),
+            seen.output,
+            self._reproducing(verb, trial, result.deadline if seen.run.hung else None),
+            seen.run.cassette if options.keep else None,
+            setup.save_to,
+        )
+
+    def _path(self, number: int, trial: Trial) -> Path | None:
+        if self._options.save is None:
+            return None
+        words = re.sub(r"[^A-Za-z0-9]+", "-", trial.fault)[:100]
+        path = self._options.save / f"{number:03}-{words}.tape"
+        if path.resolve() == Path(self._cassette.name).resolve():
+            raise RetapeError(f"--save would replace {path}, which is being swept. Name another.")
+        return path
+
+    def _replay_agrees(self, run: Run, judgement: Judgement) -> bool:
+        """`replay` has only the recording for a baseline, and may not see the same failure."""
+        if judgement.passed:
+            return True
+        return judge(run, self._recording, self._options.read_only).verdict is judgement.verdict
+
+    def _reproducing(self, verb: str, trial: Trial, deadline: float | None) -> str:
+        options = self._options
+        flags = {
+            "--fault": [trial.fault],
+            "--seed": [] if options.seed is None else [str(options.seed)],
+            "--deadline": [f"{deadline:g}"] if deadline else [],
+            "--read-only": options.read_only,
+            "--ignore-path": options.ignore_paths,
+            "--mask": options.masks,
+            "--reset": [options.reset] if options.reset and verb == "sweep" else [],
+        }
+        words = [word for flag, values in flags.items() for v in values for word in (flag, v)]
+        command = shlex.join(
+            [
+                "retape",
+                verb,
+                self._cassette.name,
+                *words,
+                *options.secret_rules.flags(),
+                "--",
+                *options.argv,
+            ]
+        )
+        if options.reset and verb == "replay":
+            command = f"sh -c {shlex.quote(options.reset)} && {command}"
+        return self._redactor.text(command)
+
+
+def _failure(run: Run, deadline: float) -> str | None:
+    if run.misses:
+        return run.misses[0]
+    if run.hung:
+        return (
+            f"the command had not ended after {deadline:g} s. If it needs more, raise --deadline."
+        )
+    if run.exit_status:
+        return f"the command exited with {run.exit_status}. It must pass under `retape replay`."
+    if run.problems:
+        return run.problems[0]
+    if not run.cassette.exchanges:
+        return (
+            "the command sent no request through retape. It must take its base URL from "
+            "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL."
+        )
+    return None

@@ -1,0 +1,49 @@
+"""The JSON bodies that the HTTP API takes."""
+
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ...errors import RetapeError
+from ...wire.json.exact import loads_exact
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class ExecutionStart(Body):
+    tool: str
+    arguments: Any = None
+    call_id: str | None = None
+    idempotency_key: str | None = None
+    read_only: bool = False
+
+
+class ExecutionEnd(Body):
+    id: int | None = None
+    status: Literal["finished", "failed", "cancelled"]
+
+
+class Faults(Body):
+    faults: list[str]
+    seed: int | None = None
+
+
+def as_json(body: bytes) -> Any:
+    try:
+        return loads_exact(body or b"{}")
+    except ValueError as error:
+        raise RetapeError(f"the body is not JSON ({error}). Send a JSON object.") from None
+
+
+def parsed(model: type[Model], body: bytes) -> Model:
+    try:
+        return model.model_validate(as_json(body))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"])) or "the body"
+        fields = ", ".join(model.model_fields)
+        raise RetapeError(f"{place}: {problem['msg']}. The members are {fields}.") from None

@@ -1,0 +1,46 @@
+"""Takes tools' reports of their own runs, which the wire cannot show."""
+
+from dataclasses import replace
+
+from ...errors import RetapeError
+from ...wire.http.exchange import Execution
+from ..session import Session
+from .bodies import ExecutionEnd, ExecutionStart, as_json, parsed
+
+
+async def take_report(session: Session, item: str, body: bytes, arrived: float) -> int:
+    """Gives the execution's id, once the report is committed. `item` is an id from the path."""
+    journal = session.journal
+    try:
+        members = as_json(body)
+        if item or (isinstance(members, dict) and "id" in members):
+            number, execution = _ended(
+                journal.executions, item, parsed(ExecutionEnd, body), arrived
+            )
+        else:
+            start = parsed(ExecutionStart, body)
+            number = len(journal.executions) + 1
+            execution = Execution(
+                start.tool,
+                start.arguments,
+                arrived,
+                start.call_id,
+                start.idempotency_key,
+                start.read_only,
+            )
+        journal.put_execution(number, execution)
+    except (RetapeError, ValueError) as error:
+        # A run that was not counted could hide a second one.
+        session.object_to(f"a tool's report could not be read: {error}")
+        raise RetapeError(str(error)) from None
+    await journal.committed()
+    return number
+
+
+def _ended(
+    executions: list[Execution], item: str, end: ExecutionEnd, arrived: float
+) -> tuple[int, Execution]:
+    number = int(item) if item.isdecimal() else end.id or 0
+    if not 1 <= number <= len(executions):
+        raise RetapeError("no execution has that id. Use the one that its first report got back.")
+    return number, replace(executions[number - 1], status=end.status, ended=arrived)

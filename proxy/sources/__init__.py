@@ -1,0 +1,1 @@
+"""The sources, each of which can answer a request by itself."""

@@ -1,0 +1,192 @@
+"""The source that answers from cassettes."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from ...replay.library import MISS_HEADER, Library, Recording
+from ...replay.match.folders import UnsafeFolder, relocated
+from ...replay.match.secrets import Secrets
+from ...replay.miss.explanation import Miss, MissExplainer
+from ...replay.pacing import paced
+from ...store.cassette import Cassette
+from ...wire.http.exchange import Exchange, Response
+from ..pipeline import Call, Sink, Source, own_error, play
+from ..routes import Routes, replay_routes
+from .lookup import Asked, Lookup
+
+if TYPE_CHECKING:
+    from ...replay.detour.detours import Detours
+    from ...replay.detour.history import Step
+
+# An agent in a loop can miss without end, and each explanation reads every recording's sketch.
+_MISSES_KEPT = 100
+
+
+class Playback:
+    def __init__(
+        self,
+        library: Library,
+        routes: Routes,
+        environ: Mapping[str, str],
+        *,
+        speed: float | None,
+        remedy: Callable[[Miss], str],
+        fallback: Source | None = None,
+        renews: bool = False,
+    ) -> None:
+        """New requests go to the `fallback`, and without one they miss.
+
+        If it `renews`, so do those whose recordings are used up, or have all failed.
+        """
+        self.library = library
+        self._secrets = Secrets(library)
+        self._lookup = Lookup(library, self._secrets, routes, environ)
+        self._environ = environ
+        self._lender: Callable[[], Playback] | None = None
+        self._speed = speed
+        self._remedy = remedy
+        self._fallback = fallback
+        self._renews = renews
+        self._detours: Detours | None = None
+        self._tries_as_it_is = True
+        self._explainer = MissExplainer(library)
+        # The explanation of each different request that missed.
+        self.misses: dict[object, str] = {}
+        # Why each recording was withheld that could not be served safely.
+        self.refusals: dict[Recording, str] = {}
+        # The recorded faults that this run has asked for again.
+        self.wanted_faults: Container[str] = ()
+        # Failed recordings whose request has been asked again, with as good a result or better.
+        self.superseded: set[Recording] = set()
+
+    def expect_faults(self) -> None:
+        from ...replay.detour.detours import Detours
+
+        self._detours = self._detours or Detours(self.library)
+        self._tries_as_it_is = False
+
+    def lend(self, cassettes: Callable[[], Sequence[Cassette]] | None) -> None:
+        """They are opened only if a request has no recording here."""
+
+        def lender() -> Playback:
+            own = self.library
+            library = Library(cassettes() if cassettes else (), own.matcher, own.redactor)
+            routes = replay_routes(library.cassettes)
+            return Playback(library, routes, self._environ, speed=None, remedy=self._remedy)
+
+        self._lender = cache(lender) if cassettes else None
+
+    def answer_to(self, call: Call) -> Response | None:
+        asked, recording, _ = self._find(call)
+        return recording and self._answer(call, asked, recording, ())
+
+    def disturb(self) -> None:
+        """A fault answered in this source's place, so the agent may start over."""
+        if self._detours:
+            self._detours.disturbed = True
+
+    async def __call__(self, call: Call, sink: Sink) -> None:
+        found = self._lookup.as_it_is(call) if self._tries_as_it_is else None
+        asked, recording, held = (*found, ()) if found else self._find(call)
+        if recording is None and self._lender and (lent := self._lender().answer_to(call)):
+            # Unlike a replay of its own, a recorder keeps a copy of this.
+            call.origin = "lent"
+            await play(lent, call, sink)
+        elif self._fallback and (recording is None or self._is_to_renew(call, asked, recording)):
+            await self._fallback(call, sink)
+        elif recording is None:
+            await self._miss(call, asked, sink)
+        else:
+            try:
+                response = self._answer(call, asked, recording, held)
+            except UnsafeFolder as error:
+                call.origin, call.detail = "refused", self.library.redactor.text(str(error))
+                self.refusals[recording] = call.detail
+                response = own_error(call.request, 400, call.detail)
+            await play(response, call, sink)
+
+    def _find(self, call: Call) -> "tuple[Asked, Recording | None, Sequence[Step]]":
+        request, detours = self._secrets.redacted(call.request), self._detours
+        # An agent resends its history, so the next request is likely to be as this one is.
+        is_clean = (request.body, request.url) == (call.request.body, call.request.url)
+        self._tries_as_it_is = is_clean and not detours
+        if detours:
+            request.body = detours.mapped_back(request.body)
+        asked = self._lookup.asked(call, request)
+        recording = self._lookup.find(asked)
+        if not recording and detours and (found := detours.find(request, asked.normal)):
+            return asked, self.library.find(found[0].key, asked.asker), found[1]
+        return asked, recording, ()
+
+    def _is_to_renew(self, call: Call, asked: Asked, recording: Recording) -> bool:
+        if not self._renews:
+            return False
+        if self.library.is_spent(recording):
+            return True
+        if not self._has_failed(asked, recording):
+            return False
+        equal = self.library.equals(recording.key, asked.asker) or [recording]
+        if not all(self._has_failed(asked, each) for each in reversed(equal)):
+            return False
+        call.supersedes = partial(self._superseded_by, equal)
+        return True
+
+    def _has_failed(self, asked: Asked, recording: Recording) -> bool:
+        from ...replay.failures import Result, result_of
+
+        response = self.library.response(recording)
+        wanted = any(fault in self.wanted_faults for fault in response.faults)
+        return not wanted and result_of(asked.request, response) is not Result.ANSWERED
+
+    def _superseded_by(self, failed: list[Recording], new: Exchange) -> list[int]:
+        """An outage now does not take the place of a refusal then, such as a 404."""
+        from ...replay.failures import result_of
+
+        result = result_of(new.request, new.response)
+        beaten = [e for e in failed if result_of(new.request, self.library.response(e)) <= result]
+        self.superseded.update(beaten)
+        return [each.index for each in beaten]
+
+    def _answer(
+        self, call: Call, asked: Asked, recording: Recording, held: "Sequence[Step]"
+    ) -> Response:
+        library, again = self.library, recording.plays > 0
+        request, normal = asked.request, asked.normal
+        call.origin = "repeated" if library.is_spent(recording) else "replayed"
+        library.play(recording)
+        response = paced(
+            library.response(recording), self._speed, retried=not library.is_last(recording)
+        )
+        response = relocated(response, recording.request, request, normal, library.matcher)
+        if normal.has_secrets or recording.key != normal.key:
+            self._secrets.note(recording, request)
+        response = self._secrets.restored(recording, request, response)
+        if not (detours := self._detours):
+            return response
+        served = detours.serve(recording, request, normal, response, held, again=again)
+
+        def on_fault(delivered: Response) -> None:
+            lost = detours.damaged(served, delivered)
+            # Whether an agent tries again after a mere quirk cannot be told from its asking
+            # again as it did in the recording, so a later recording of the request comes first.
+            due = lost or (served.damaged and library.is_last(recording))
+            if due and library.is_spent(recording):
+                library.owe(recording)
+
+        call.on_fault = on_fault
+        return served.response
+
+    async def _miss(self, call: Call, asked: Asked, sink: Sink) -> None:
+        call.origin = "missed"
+        missed = asked.normal.key, asked.address
+        message = self.misses.get(missed)
+        if message is None:
+            miss = self._explainer.explain(asked.normal, self._lookup.elsewhere(asked))
+            message = self.library.redactor.text(f"{miss}\n{self._remedy(miss)}")
+            if len(self.misses) < _MISSES_KEPT:
+                self.misses[missed] = message
+        call.detail = message
+        response = own_error(call.request, 400, message)
+        response.headers.append((MISS_HEADER, "1"))
+        await sink.send(response)

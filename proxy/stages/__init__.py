@@ -1,0 +1,1 @@
+"""The stages, each of which wraps a source and watches or changes its answers."""

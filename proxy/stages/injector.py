@@ -1,0 +1,103 @@
+"""Wraps a source, and breaks its answers as the fault plans say."""
+
+from asyncio import CancelledError
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ...wire.http.exchange import Ending, Response, header
+from ..pipeline import OWN_ERROR_HEADER, Call, ClientGone, Sink, Source, TakesWhole, play
+from .capture import Capture
+
+if TYPE_CHECKING:
+    from ...faults.plan import FaultPlan
+
+
+class Injector:
+    def __init__(self, source: Source, on_skip: Callable[[], None] | None) -> None:
+        """`on_skip` hears of each request that a fault answers without the source."""
+        self._on_skip = on_skip
+        self._source = source
+        # Each plan, and how many exchanges came before it was armed.
+        self._plans: list[tuple[FaultPlan, int]] = []
+        # Each armed fault that the source already holds, and whether it has played.
+        self.left_to_source: dict[str, bool] = {}
+
+    def arm(
+        self, specs: Sequence[str], seed: int | None, after: int, recorded: Container[str]
+    ) -> int | None:
+        """`on=N` counts from the next exchange. Gives the seed, if any fault is random.
+
+        A fault that the source has `recorded` is left to play from there.
+        """
+        from ...faults.plan import FaultPlan
+        from ...faults.spec import parse_fault
+
+        faults = [parse_fault(spec) for spec in specs]
+        self.left_to_source |= {str(fault): False for fault in faults if str(fault) in recorded}
+        faults = [fault for fault in faults if str(fault) not in recorded]
+        plan = FaultPlan(faults, seed)
+        self._plans.append((plan, after))
+        return plan.seed if any("rate" in fault.options for fault in faults) else None
+
+    @property
+    def is_armed(self) -> bool:
+        return bool(self._plans)
+
+    def unfired(self) -> list[str]:
+        unplayed = [spec for spec, played in self.left_to_source.items() if not played]
+        return [*unplayed, *(str(spec) for plan, _ in self._plans for spec in plan.unfired())]
+
+    async def __call__(self, call: Call, sink: Sink) -> None:
+        if not self._plans:
+            await self._source(call, sink)
+            return
+        try:
+            await self._inject(call, sink)
+        finally:
+            self.left_to_source |= {
+                spec: True for spec in call.faults if spec in self.left_to_source
+            }
+
+    async def _inject(self, call: Call, sink: Sink) -> None:
+        plans = [(plan, call.number - after) for plan, after in self._plans]
+        for plan, number in plans:
+            if response := plan.instead(number, call.request):
+                call.origin = "injected"
+                if self._on_skip:
+                    self._on_skip()
+                await play(response, call, sink)
+                return
+        if not any(plan.wants(number, call.request) for plan, number in plans):
+            await self._source(call, sink)
+            return
+        held = _Held(call)
+        await self._source(call, held)
+        response = original = held.whole or held.response()
+        if not header(response.headers, OWN_ERROR_HEADER):
+            for plan, number in plans:
+                response = plan.apply(number, call.request, response)
+        if response is original or not call.on_fault:
+            await play(response, call, sink)
+            return
+        call.on_fault(response)
+        try:
+            await play(response, call, sink)
+        except (ClientGone, CancelledError):
+            if received := _abandoned(response, call.elapsed_ms()):
+                call.on_fault(received)
+            raise
+
+
+def _abandoned(response: Response, ms: float) -> Response | None:
+    """What a client that hung up at that time can have had. None if it had all."""
+    unsent = [place for place, (_, due) in enumerate(response.chunks) if due > ms]
+    if not unsent:
+        return None
+    chunks = response.chunks[: unsent[0]]
+    body = response.body[: chunks[-1][0]] if chunks else b""
+    return replace(response, body=body, chunks=chunks, ending=Ending.CANCELLED)
+
+
+class _Held(Capture, TakesWhole):
+    """A point such as `call-done` can be placed only in the whole response."""

@@ -1,0 +1,1 @@
+"""The ways in which a client's connection reaches the proxy."""

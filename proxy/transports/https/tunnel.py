@@ -1,0 +1,91 @@
+"""Carries the bytes of a host that is not intercepted, untouched."""
+
+import asyncio
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from yarl import URL
+
+from ....errors import RetapeError
+from ....limits import CONNECT_SECONDS
+from ...sources.upstream import Upstream
+from .hosts import Address
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_PIECE_BYTES = 256 * 1024
+
+
+class Dialer:
+    """Reaches a host as recorded requests do: by the user's own proxy, where there is one."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._upstream = Upstream(environ, str)
+
+    def proxy_for(self, target: Address) -> URL | None:
+        proxy = self._options_for(target).get("proxy")
+        return URL(proxy) if proxy else None
+
+    async def open(self, target: Address) -> Stream:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                if proxy := self.proxy_for(target):
+                    return await self._open_through(proxy, target)
+                return await asyncio.open_connection(target.host, target.port)
+        except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise RetapeError(f"cannot reach {target}: {cause}.") from error
+
+    async def _open_through(self, proxy: URL, target: Address) -> Stream:
+        tls = self._options_for(target)["ssl"] if proxy.scheme == "https" else None
+        reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)
+        try:
+            writer.write(_connect_request(proxy, target))
+            status = (await reader.readuntil(b"\r\n\r\n")).partition(b" ")[2][:3]
+            if not status.startswith(b"2"):
+                raise RetapeError(
+                    f"cannot reach {target}: the proxy {proxy.host} answered {int(status)}. "
+                    "Check HTTPS_PROXY, or add the host to NO_PROXY."
+                )
+        except BaseException:
+            writer.close()
+            raise
+        return reader, writer
+
+    def _options_for(self, target: Address) -> dict[str, Any]:
+        origin = URL(f"https://{target}")
+        return self._upstream.options_for(origin)
+
+
+def _connect_request(proxy: URL, target: Address) -> bytes:
+    authority = f"{Address(target.host)}:{target.port}"
+    lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}"]
+    if proxy.raw_user or proxy.raw_password:
+        userinfo = unquote_to_bytes(f"{proxy.raw_user or ''}:{proxy.raw_password or ''}")
+        lines.append(f"Proxy-Authorization: Basic {b64encode(userinfo).decode()}")
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+async def splice(one: Stream, other: Stream) -> None:
+    """Until both sides have finished, or either breaks."""
+    try:
+        with suppress(ExceptionGroup):
+            async with asyncio.TaskGroup() as copies:
+                copies.create_task(_copy(one[0], other[1]))
+                copies.create_task(_copy(other[0], one[1]))
+    finally:
+        one[1].close()
+        other[1].close()
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while piece := await reader.read(_PIECE_BYTES):
+        writer.write(piece)
+        await writer.drain()
+    if writer.can_write_eof():
+        writer.write_eof()
+    else:
+        writer.close()

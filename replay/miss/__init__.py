@@ -1,0 +1,1 @@
+"""Explanations of a request that has no recording."""

@@ -1,0 +1,1 @@
+"""The gate's result as text, JSON and JUnit."""

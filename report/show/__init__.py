@@ -1,0 +1,1 @@
+"""What `retape show` prints."""

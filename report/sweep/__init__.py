@@ -1,0 +1,1 @@
+"""A sweep's result as text, JSON and JUnit."""

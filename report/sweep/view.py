@@ -1,0 +1,66 @@
+"""A sweep arranged for showing, whatever the format."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ...analyzers.verdict.judge import Verdict
+from ...harness.sweep.run import Sweep, SweptRun
+from ...wire.http.exchange import Exchange
+from ...wire.reader import read_response
+from ..terminal import count
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    # In the baseline. None for faults that have no set place.
+    exchange: int | None
+    # What its response holds. Recorded text.
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    fault: str
+    # One for each column. None where the fault was not tried.
+    cells: list[SweptRun | None]
+
+
+@dataclass(frozen=True, slots=True)
+class SweepView:
+    columns: list[Column]
+    rows: list[Row]
+    # The worst first.
+    failures: list[SweptRun]
+    summary: str
+
+
+def sweep_view(sweep: Sweep) -> SweepView:
+    numbers = sorted({run.trial.exchange or 0 for run in sweep.runs})
+    baseline = dict(enumerate(sweep.baseline.run.cassette.exchanges, 1))
+    columns = [Column(number or None, _content(baseline.get(number))) for number in numbers]
+    cells = {(run.trial.row, run.trial.exchange): run for run in sweep.runs}
+    rows = [
+        Row(fault, [cells.get((fault, column.exchange)) for column in columns])
+        for fault in dict.fromkeys(run.trial.row for run in sweep.runs)
+    ]
+    failures = [run for run in sweep.runs if not run.judgement.passed]
+    failures.sort(key=lambda run: list(Verdict).index(run.judgement.verdict))
+    return SweepView(columns, rows, failures, _summary(sweep))
+
+
+def _content(exchange: Exchange | None) -> str:
+    if exchange is None:
+        return ""
+    reading = read_response(exchange.request, exchange.response, skim=True)
+    if reading is None:
+        return f"status {exchange.response.status}"
+    return ", ".join(call.name for call in reading.turn.tool_calls) or "text"
+
+
+def _summary(sweep: Sweep) -> str:
+    tally = Counter(run.judgement.verdict for run in sweep.runs)
+    verdicts = ", ".join(f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict])
+    runs = count(len(sweep.runs), "run")
+    if sweep.shard[1] > 1:
+        runs += f" of {sweep.planned:,}, in shard {sweep.shard[0]}/{sweep.shard[1]}"
+    return f"{'Passed' if sweep.passed else 'Failed'}: {runs}{f' ({verdicts})' if tally else ''}."

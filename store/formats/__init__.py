@@ -1,1 +1,0 @@
-"""Cassettes in other shapes than SQLite: the text form, and what other tools record."""

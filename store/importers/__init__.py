@@ -1,0 +1,1 @@
+"""Readers for the recordings of other tools."""

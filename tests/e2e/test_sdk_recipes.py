@@ -1,0 +1,64 @@
+"""Each SDK and framework recipe in docs/agents.md records and replays as it stands.
+
+A Python package is looked for in this interpreter, then in each `python` on PATH. The ai SDK is
+looked for in NODE_PATH.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.recipes import isolated_retape, recipe
+
+MODULES = {
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "google-genai": "google.genai",
+    "openai-agents": "agents",
+    "pydantic-ai": "pydantic_ai",
+    "langchain-openai": "langchain_openai",
+}
+
+
+def python_with(module):
+    probe = f"import importlib.util as u; assert u.find_spec({module!r})"
+    for python in [Path(sys.executable), *(Path(each, "python") for each in os.get_exec_path())]:
+        command = [python, "-I", "-c", probe]
+        if python.is_file() and subprocess.run(command, capture_output=True).returncode == 0:
+            return python
+    return pytest.skip(f"{module} is not installed")
+
+
+def record_and_replay(folder, tape, *command):
+    outputs = []
+    for arguments in (["record", tape, "--upstream", "mock"], ["replay", tape, "--strict"]):
+        run = isolated_retape(
+            *arguments, "--", *command, cwd=folder, home=folder / arguments[0],
+            OPENAI_AGENTS_DISABLE_TRACING="1",
+        )  # fmt: skip
+        assert run.returncode == 0, run.stderr
+        outputs.append(run.stdout)
+    assert "sunny" in outputs[0]
+    assert outputs[1] == outputs[0]
+
+
+@pytest.mark.parametrize("package", MODULES)
+def test_a_python_recipe(tmp_path, tape, package):
+    python = python_with(MODULES[package])
+    (tmp_path / "agent.py").write_text(recipe(package))
+    record_and_replay(tmp_path, tape, python, "agent.py")
+
+
+def test_the_ai_sdk_recipe(tmp_path, tape):
+    folders = [Path(each) for each in os.environ.get("NODE_PATH", "").split(os.pathsep) if each]
+    found = [
+        each for each in folders if (each / "ai").is_dir() and (each / "@ai-sdk/openai").is_dir()
+    ]
+    if not found:
+        pytest.skip("ai and @ai-sdk/openai are not in NODE_PATH")
+    # `import` does not read NODE_PATH.
+    (tmp_path / "node_modules").symlink_to(found[0].resolve())
+    (tmp_path / "agent.mjs").write_text(recipe("ai SDK"))
+    record_and_replay(tmp_path, tape, "node", "agent.mjs")

@@ -1,0 +1,157 @@
+"""Healthy exchanges in every protocol, and the means to break them one way at a time."""
+
+import json
+from dataclasses import replace
+
+from retape.analyzers.check.checker import Options, check_cassette
+from retape.store.cassette import Cassette
+from retape.wire.endpoints import Protocol
+from retape.wire.framing.frames import Framing
+from retape.wire.http.exchange import Exchange, Response
+from retape.wire.neutral.model import (
+    Conversation,
+    Message,
+    Stop,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Turn,
+    Usage,
+)
+from retape.wire.reader import read_response
+from retape.wire.writer import frame, write_request, write_response
+
+ALL = CHAT, RESPONSES, ANTHROPIC, GEMINI = tuple(Protocol)
+SCHEMA = {
+    "type": "object",
+    "properties": {"path": {"type": "string"}, "lines": {"type": "integer"}},
+    "required": ["path"],
+    "additionalProperties": False,
+}
+TOOLS = [Tool("save", "", SCHEMA), Tool("tidy", "", {"type": "object", "properties": {}})]
+USER = Message("user", [Text("Save my notes.")])
+PROSE = Text("The notes are saved, and there is nothing more to do.")
+
+
+def call(call_id="call_a", arguments='{"path":"notes/today.txt","lines":3}', name="save", **more):
+    return ToolCall(call_id, name, arguments, **more)
+
+
+def other_call():
+    return call("call_b", '{"path":"notes/yesterday.txt"}')
+
+
+def said(*parts):
+    return Message("assistant", list(parts))
+
+
+def results(*calls):
+    return Message("tool", [ToolResult(c.id, '{"saved":true}', c.name) for c in calls])
+
+
+def exchange(protocol, *parts, history=(), turn=None, **asked):
+    """A request after `history`, and the response that holds `parts`."""
+    asked = {"tools": TOOLS, "stream": True, "messages": [USER, *history], **asked}
+    conversation = Conversation("model-3", **asked)
+    stop = Stop.TOOL_CALL if any(isinstance(p, ToolCall) for p in parts) else Stop.COMPLETE
+    answer = replace(Turn(list(parts), stop, usage=Usage(40, 12)), **(turn or {}))
+    request = write_request(protocol, conversation, "http://provider.invalid", None)
+    return Exchange(request, write_response(request, conversation, answer))
+
+
+def round_trip(protocol, parts, *history, **asked):
+    return [exchange(protocol, *parts), exchange(protocol, PROSE, history=history, **asked)]
+
+
+def with_response(sent, **changes):
+    return replace(sent, response=replace(sent.response, **{"chunks": [], **changes}))
+
+
+def refused(sent, status, headers=(), body=b'{"error":{"message":"Not now."}}', started=None):
+    return Exchange(sent.request, Response(status, list(headers), body), started)
+
+
+def with_request(sent, edit):
+    body = json.loads(sent.request.body)
+    edit(body)
+    return replace(sent, request=replace(sent.request, body=json.dumps(body).encode()))
+
+
+def swapped(sent, old, new, count=-1):
+    assert old in sent.response.body
+    return with_response(sent, body=sent.response.body.replace(old, new, count))
+
+
+class Stream:
+    """A response's payloads, to edit and frame again."""
+
+    def __init__(self, sent):
+        self.sent = sent
+        self.reading = read_response(sent.request, sent.response)
+        self.payloads = list(self.reading.payloads)
+
+    def events(self, kind):
+        return [event for event in self.reading.events if event.kind == kind]
+
+    def holder(self, event):
+        holder = self.reading.payloads[event.number - 1]
+        for step in event.path[:-1]:
+            holder = holder[step]
+        return holder
+
+    def put(self, kind, value, which=slice(None)):
+        for event in self.events(kind)[which]:
+            self.holder(event)[event.path[-1]] = value(event) if callable(value) else value
+        return self
+
+    def remove(self, kind, which=slice(None)):
+        for event in self.events(kind)[which]:
+            del self.holder(event)[event.path[-1]]
+        return self
+
+    def place(self, what):
+        """Of the first event of a neutral kind, or of a protocol's type."""
+        types = [(payload or {}).get("type") for payload in self.payloads]
+        return types.index(what) if what in types else self.events(what)[0].number - 1
+
+    def edit(self, what, change):
+        change(self.payloads[self.place(what)])
+        return self
+
+    def drop(self, what):
+        del self.payloads[self.place(what)]
+        return self
+
+    def copy(self, what, after=None):
+        self.payloads.insert(self.place(after or what) + 1, dict(self.payloads[self.place(what)]))
+        return self
+
+    def until(self, what):
+        del self.payloads[self.place(what) + 1 :]
+        return self
+
+    def then(self, *payloads):
+        self.payloads += payloads
+        return self
+
+    def done(self, renumber=True, **changes):
+        if not self.reading.streamed:
+            return with_response(self.sent, body=json.dumps(self.payloads[0]).encode(), **changes)
+        for number, payload in enumerate(self.payloads if renumber else ()):
+            if payload and "sequence_number" in payload:
+                payload["sequence_number"] = number
+        protocol = self.reading.protocol
+        pieces = [
+            frame(protocol, Framing.SSE, p) if p else b"data: [DONE]\n\n" for p in self.payloads
+        ]
+        return with_response(self.sent, body=b"".join(pieces), **changes)
+
+
+def findings(exchanges, executions=(), **options):
+    exchanges = exchanges if isinstance(exchanges, list) else [exchanges]
+    return check_cassette(Cassette("test", exchanges, list(executions)), Options(**options))
+
+
+def fired(*arguments, **options):
+    return [finding.rule.id for finding in findings(*arguments, **options)]

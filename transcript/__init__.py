@@ -1,0 +1,1 @@
+"""A run, parsed once into conversations, attempts and calls."""

@@ -1,0 +1,115 @@
+"""A Messages request, as a conversation."""
+
+from typing import Any
+
+from ...http.exchange import Request
+from ...json.exact import JsonPath, format_path
+from ...json.shapes import Json, as_int, as_object, as_sent, as_text, joined_text, objects, text_at
+from ...neutral.model import (
+    Conversation,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolKind,
+    ToolResult,
+)
+from ...neutral.observations import Deviation, Observation
+
+_MODES = {"any": "required", "tool": "required", "none": "none"}
+_CLIENT_TOOLS = ("bash_", "computer_", "memory_", "text_editor_")
+
+
+def read(body: Json, request: Request) -> Conversation | None:
+    if not isinstance(body.get("messages"), list):
+        return None
+    choice = as_object(body.get("tool_choice"))
+    names = (text_at(choice, "name"),) if choice.get("type") == "tool" else ()
+    previous_id = as_text(as_object(body.get("thread")).get("previous_message_id"))
+    tools = [_tool(tool) for _, tool in objects(body.get("tools"))]
+    # Vertex names the model in the path.
+    in_path = request.endpoint.operation.partition("/models/")[2].partition(":")[0]
+    conversation = Conversation(
+        model=text_at(body, "model") or in_path,
+        instructions=joined_text(body.get("system"), "\n\n"),
+        tools=tools,
+        tool_choice=ToolChoice(_MODES.get(text_at(choice, "type"), "auto"), names),
+        stream=body.get("stream") is True,
+        max_tokens=as_int(body.get("max_tokens")),
+        previous_id=previous_id,
+        hidden_history=previous_id is not None,
+        # A toolset stands for tools that it does not name.
+        hidden_tools=previous_id is not None or any("toolset" in tool.name for tool in tools),
+        parallel_calls=choice.get("disable_parallel_tool_use") is not True,
+    )
+    for position, sent in objects(body["messages"]):
+        _add_message(conversation, sent, ("messages", position))
+    return conversation
+
+
+def _add_message(conversation: Conversation, sent: Json, path: JsonPath) -> None:
+    message = Message(text_at(sent, "role"), _parts(sent.get("content"), path), path)
+    # The form of Chat Completions, sent to the wrong API.
+    if message.role == "tool" and not any(isinstance(p, ToolResult) for p in message.parts):
+        call_id = as_text(sent.get("tool_call_id") or sent.get("tool_use_id"))
+        message.parts = [ToolResult(call_id, joined_text(sent.get("content")), path=path)]
+    conversation.messages.append(message)
+    leading = True
+    for part in message.parts:
+        if not isinstance(part, ToolResult):
+            leading = False
+            if isinstance(part, Other) and part.type == "tool_addition":
+                conversation.hidden_tools = True
+        elif message.role != "user":
+            problem = f'has the role "{message.role}", where a result needs "user"'
+            _observe(
+                conversation, Deviation.RESULT_WRONG_ROLE, part, f"{format_path(path)} {problem}"
+            )
+        elif not leading:
+            problem = f"{format_path(part.path)} follows other content, but results must come first"
+            _observe(conversation, Deviation.RESULT_MISPLACED, part, problem)
+
+
+def _observe(conversation: Conversation, kind: Deviation, result: ToolResult, message: str) -> None:
+    conversation.observations.append(Observation(kind, message, subject=result.call_id or ""))
+
+
+def _parts(content: Any, path: JsonPath) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content, (*path, "content"))]
+    return [block_part(block, (*path, "content", position)) for position, block in objects(content)]
+
+
+def block_part(block: Json, path: JsonPath = ()) -> Part:
+    match kind := text_at(block, "type"):
+        case "text":
+            return Text(text_at(block, "text"), path)
+        case "thinking":
+            return Reasoning(
+                text_at(block, "thinking"), None, text_at(block, "signature") or None, path
+            )
+        case "redacted_thinking":
+            return Reasoning("", None, text_at(block, "data") or None, path)
+        case "tool_use" | "server_tool_use" | "mcp_tool_use":
+            runner = ToolKind.FUNCTION if kind == "tool_use" else ToolKind.SERVER
+            name, arguments = text_at(block, "name"), as_sent(block.get("input"))
+            return ToolCall(as_text(block.get("id")), name, arguments, runner, path=path)
+        case "tool_result":
+            call_id, content = as_text(block.get("tool_use_id")), joined_text(block.get("content"))
+            return ToolResult(call_id, content, None, block.get("is_error") is True, path)
+        case _:
+            return Other(kind, path)
+
+
+def _tool(tool: Json) -> Tool:
+    version = text_at(tool, "type")
+    if version in ("", "custom"):
+        kind = ToolKind.FUNCTION
+    else:
+        kind = ToolKind.BUILT_IN if version.startswith(_CLIENT_TOOLS) else ToolKind.SERVER
+    name, description = text_at(tool, "name") or version, text_at(tool, "description")
+    return Tool(name, description, tool.get("input_schema"), kind, tool.get("strict") is True)

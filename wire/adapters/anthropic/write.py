@@ -1,0 +1,179 @@
+"""Writes Anthropic Messages requests and responses."""
+
+from collections.abc import Iterator
+
+from ...composing import (
+    NO_PARAMETERS,
+    arguments_object,
+    client_tools,
+    fragments,
+    present,
+    stop_reason,
+    words,
+)
+from ...json.shapes import Json
+from ...neutral.model import (
+    Conversation,
+    Part,
+    Reasoning,
+    Stop,
+    Text,
+    ToolCall,
+    ToolKind,
+    ToolResult,
+    Turn,
+)
+
+ID_PREFIX = "msg_"
+CALL_ID_PREFIX = "toolu_"
+STOP_REASONS = {
+    Stop.COMPLETE: "end_turn",
+    Stop.TRUNCATED: "max_tokens",
+    Stop.TOOL_CALL: "tool_use",
+    Stop.FILTERED: "refusal",
+}
+_VERSION = "2026-10-21"
+_THREADS_BETA = "message-threads-2026-08-12"
+# The protocol requires a limit.
+DEFAULT_MAX_TOKENS = 4096
+
+
+def path(conversation: Conversation) -> str:
+    return "/messages"
+
+
+def headers(conversation: Conversation, api_key: str) -> Json:
+    return {
+        "authorization": api_key and f"Bearer {api_key}",
+        "anthropic-version": _VERSION,
+        "anthropic-beta": conversation.previous_id and _THREADS_BETA,
+    }
+
+
+def request_body(conversation: Conversation) -> Json:
+    choice, previous = conversation.tool_choice, conversation.previous_id
+    offered = client_tools(conversation)
+    if choice.names and not _forces_one(conversation):
+        # The protocol cannot allow a subset, so only that subset is offered.
+        offered = [tool for tool in offered if tool.name in choice.names]
+    tools = [
+        present(
+            name=tool.name,
+            description=tool.description or None,
+            input_schema=NO_PARAMETERS if tool.schema is None else tool.schema,
+            strict=tool.strict or None,
+        )
+        for tool in offered
+    ]
+    return present(
+        model=conversation.model,
+        max_tokens=conversation.max_tokens or DEFAULT_MAX_TOKENS,
+        system=conversation.instructions or None,
+        messages=_messages(conversation),
+        tools=tools or None,
+        tool_choice=_tool_choice(conversation) if tools else None,
+        thread={"type": "continue", "previous_message_id": previous} if previous else None,
+        stream=conversation.stream or None,
+    )
+
+
+def _messages(conversation: Conversation) -> list[Json]:
+    messages: list[Json] = []
+    after_results = False
+    for message in conversation.messages:
+        blocks = _blocks(message.parts)
+        if message.role == "tool" and after_results:
+            # The results of one turn's calls must share a message.
+            messages[-1]["content"] += blocks
+        elif blocks:
+            role = "user" if message.role == "tool" else message.role
+            messages.append({"role": role, "content": blocks})
+            after_results = message.role == "tool"
+    return messages
+
+
+def _forces_one(conversation: Conversation) -> bool:
+    return conversation.tool_choice.mode == "required" and len(conversation.tool_choice.names) == 1
+
+
+def _tool_choice(conversation: Conversation) -> Json | None:
+    choice = conversation.tool_choice
+    single: Json = {} if conversation.parallel_calls else {"disable_parallel_tool_use": True}
+    if _forces_one(conversation):
+        return {"type": "tool", "name": choice.names[0], **single}
+    if choice.mode == "none":
+        return {"type": "none"}
+    if choice.mode == "required":
+        return {"type": "any", **single}
+    return {"type": "auto", **single} if single else None
+
+
+def _blocks(parts: list[Part]) -> list[Json]:
+    return [block for block in map(content_block, parts) if block]
+
+
+def content_block(part: Part) -> Json | None:
+    if isinstance(part, Text) and part.text:
+        return {"type": "text", "text": part.text}
+    if isinstance(part, Reasoning):
+        return {"type": "thinking", "thinking": part.text, "signature": part.signature or ""}
+    if isinstance(part, ToolCall) and part.kind is not ToolKind.SERVER:
+        return present(type="tool_use", id=part.id, name=part.name, input=arguments_object(part))
+    if isinstance(part, ToolResult):
+        return present(
+            type="tool_result",
+            tool_use_id=part.call_id,
+            content=part.content,
+            is_error=part.is_error or None,
+        )
+    return None
+
+
+def whole(asked: Json, conversation: Conversation, turn: Turn) -> Json:
+    usage = turn.usage and present(input_tokens=turn.usage.input, output_tokens=turn.usage.output)
+    return {
+        "id": turn.id,
+        "type": "message",
+        "role": "assistant",
+        "model": turn.model,
+        "content": _blocks(turn.parts),
+        "stop_reason": stop_reason(turn, STOP_REASONS),
+        "stop_sequence": None,
+        **present(usage=usage),
+    }
+
+
+def events(asked: Json, conversation: Conversation, turn: Turn) -> Iterator[Json]:
+    final = whole(asked, conversation, turn)
+    usage: Json | None = final.get("usage")
+    opening: Json = final | {"content": [], "stop_reason": None}
+    opening |= present(usage=usage and usage | {"output_tokens": 0})
+    yield {"type": "message_start", "message": opening}
+    for index, part in enumerate(part for part in turn.parts if content_block(part)):
+        yield from block_events(part, index)
+    if turn.error is None:
+        delta = {"stop_reason": final["stop_reason"], "stop_sequence": None}
+        yield present(type="message_delta", delta=delta, usage=usage)
+        yield {"type": "message_stop"}
+
+
+def block_events(part: Part, index: int) -> Iterator[Json]:
+    block = content_block(part) or {}
+    empty: Json = {"text": "", "thinking": "", "signature": "", "input": {}}
+    opening = {key: empty.get(key, value) for key, value in block.items()}
+    yield {"type": "content_block_start", "index": index, "content_block": opening}
+    for delta in _deltas(part):
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+    yield {"type": "content_block_stop", "index": index}
+
+
+def _deltas(part: Part) -> Iterator[Json]:
+    if isinstance(part, Text):
+        yield from ({"type": "text_delta", "text": word} for word in words(part.text))
+    elif isinstance(part, Reasoning):
+        yield from ({"type": "thinking_delta", "thinking": word} for word in words(part.text))
+        if part.signature:
+            yield {"type": "signature_delta", "signature": part.signature}
+    elif isinstance(part, ToolCall):
+        for fragment in ["", *fragments(part.arguments)]:
+            yield {"type": "input_json_delta", "partial_json": fragment}

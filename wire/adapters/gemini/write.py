@@ -1,0 +1,146 @@
+"""Writes Gemini requests and responses."""
+
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from ...composing import arguments_object, client_tools, json_object, present, stop_reason, words
+from ...json.shapes import Json
+from ...neutral.model import (
+    Conversation,
+    Part,
+    Reasoning,
+    Stop,
+    Text,
+    ToolCall,
+    ToolKind,
+    ToolResult,
+    Turn,
+)
+
+ID_PREFIX = ""
+CALL_ID_PREFIX = ""
+STOP_REASONS = {
+    Stop.COMPLETE: "STOP",
+    Stop.TRUNCATED: "MAX_TOKENS",
+    Stop.TOOL_CALL: "STOP",
+    Stop.FILTERED: "SAFETY",
+}
+_WORDS_A_CHUNK = 4
+
+
+def path(conversation: Conversation) -> str:
+    model = quote(conversation.model, safe="/@")
+    if not model.startswith(("models/", "tunedModels/", "publishers/", "projects/")):
+        model = f"models/{model}"
+    method = "streamGenerateContent?alt=sse" if conversation.stream else "generateContent"
+    return f"/{model}:{method}"
+
+
+def headers(conversation: Conversation, api_key: str) -> Json:
+    return {"x-goog-api-key": api_key}
+
+
+def request_body(conversation: Conversation) -> Json:
+    system, limit = conversation.instructions, conversation.max_tokens
+    declarations = [
+        present(
+            name=tool.name, description=tool.description or None, parametersJsonSchema=tool.schema
+        )
+        for tool in client_tools(conversation)
+    ]
+    return present(
+        contents=_contents(conversation),
+        systemInstruction={"parts": [{"text": system}]} if system else None,
+        tools=[{"functionDeclarations": declarations}] if declarations else None,
+        toolConfig=_tool_config(conversation) if declarations else None,
+        generationConfig=None if limit is None else {"maxOutputTokens": limit},
+    )
+
+
+def _contents(conversation: Conversation) -> list[Json]:
+    contents: list[Json] = []
+    names: dict[str | None, str] = {}
+    after_results = False
+    for message in conversation.messages:
+        names |= {part.id: part.name for part in message.parts if isinstance(part, ToolCall)}
+        parts = _parts(message.parts, names)
+        if message.role == "tool" and after_results:
+            # The results of one turn's calls must share a content.
+            contents[-1]["parts"] += parts
+        elif parts:
+            role = "model" if message.role == "assistant" else "user"
+            contents.append({"role": role, "parts": parts})
+            after_results = message.role == "tool"
+    return contents
+
+
+def _tool_config(conversation: Conversation) -> Json | None:
+    choice = conversation.tool_choice
+    # AUTO takes no names. VALIDATED is the mode that may answer in text and does.
+    mode = {"required": "ANY", "none": "NONE"}.get(choice.mode, choice.names and "VALIDATED")
+    config = present(mode=mode, allowedFunctionNames=list(choice.names) or None)
+    return {"functionCallingConfig": config} if mode else None
+
+
+def _parts(parts: list[Part], names: dict[str | None, str]) -> list[Json]:
+    return [written for part in parts if (written := content_part(part, names))]
+
+
+def content_part(part: Part, names: dict[str | None, str]) -> Json | None:
+    if isinstance(part, Text):
+        return {"text": part.text}
+    if isinstance(part, Reasoning):
+        return present(text=part.text, thought=True, thoughtSignature=part.signature)
+    if isinstance(part, ToolCall) and part.kind is not ToolKind.SERVER:
+        call = present(id=part.id, name=part.name, args=arguments_object(part))
+        return present(functionCall=call, thoughtSignature=part.signature)
+    if isinstance(part, ToolResult):
+        name = part.name or names.get(part.call_id, "")
+        return {"functionResponse": present(id=part.call_id, name=name, response=_result(part))}
+    return None
+
+
+def _result(result: ToolResult) -> Json:
+    parsed = json_object(result.content)
+    if parsed is not None and (not result.is_error or "error" in parsed):
+        return parsed
+    return {"error" if result.is_error else "output": parsed or result.content}
+
+
+def whole(asked: Json, conversation: Conversation, turn: Turn) -> Json:
+    return _chunk(turn, _parts(turn.parts, {}), last=True)
+
+
+def events(asked: Json, conversation: Conversation, turn: Turn) -> Iterator[Json]:
+    for part in _parts(turn.parts, {}):
+        yield from (_chunk(turn, [piece]) for piece in _pieces(part))
+    if turn.error is None:
+        yield _chunk(turn, [{"text": ""}], last=True)
+
+
+def _pieces(part: Json) -> Iterator[Json]:
+    """A call comes whole. Text comes a few words at a time, with its signature last."""
+    split = words(part.get("text", ""))
+    unsigned = {key: value for key, value in part.items() if key != "thoughtSignature"}
+    for at in range(0, len(split), _WORDS_A_CHUNK):
+        last = at + _WORDS_A_CHUNK >= len(split)
+        yield (part if last else unsigned) | {"text": "".join(split[at : at + _WORDS_A_CHUNK])}
+    if not split:
+        yield part
+
+
+def _chunk(turn: Turn, parts: list[Json], last: bool = False) -> Json:
+    candidate = present(
+        content={"parts": parts, "role": "model"},
+        finishReason=stop_reason(turn, STOP_REASONS) if last else None,
+        index=0,
+    )
+    usage = turn.usage if last else None
+    counts = usage and present(
+        promptTokenCount=usage.input,
+        candidatesTokenCount=usage.output,
+        totalTokenCount=(usage.input or 0) + (usage.output or 0),
+    )
+    return present(
+        candidates=[candidate], usageMetadata=counts, modelVersion=turn.model, responseId=turn.id
+    )

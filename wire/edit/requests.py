@@ -1,0 +1,177 @@
+"""Points a recorded request at another provider or model, and says when that cannot work."""
+
+import re
+from contextlib import suppress
+from hashlib import blake2b
+from urllib.parse import quote, unquote, urlsplit
+
+from ..composing import json_object
+from ..contracts import waives_signature
+from ..endpoints import Endpoint, Protocol
+from ..hosts import host_matches
+from ..http.exchange import Headers, Request, header, without
+from ..json.exact import dumps
+from ..json.shapes import Json, as_object, objects
+from ..json.spans import members
+from ..neutral.model import Reasoning, ToolCall
+from ..reader import read_request, turn_protocol
+from ..writer import api_url
+
+_MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+|(?<=/models/)[^:]+(?=:)")
+_CUSTOM_MODEL = re.compile(r"^/(?:tunedModels|endpoints)/[^:]+(?=:)")
+_DEPLOYMENT = re.compile(r"^/(?:deployments|endpoints)/[^/]+(?=/)")
+_VERSION = re.compile(r"/v\d\w*(?=/|$)")
+_AZURE_HOSTS = ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
+_KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
+# These describe one attempt. A provider would answer a known idempotency key from its cache.
+_ATTEMPT_HEADERS = ("idempotency-key", "x-stainless-retry-count", "accept-encoding")
+_ACCOUNT_HEADERS = (
+    "openai-organization",
+    "openai-project",
+    "chatgpt-account-id",
+    "x-goog-user-project",
+)
+# Gemini signs text parts too, and the neutral model does not keep those signatures.
+_THOUGHT_SIGNATURE = re.compile(rb'"thought(?:S|_s)ignature"\s*:\s*"([^"]+)"')
+_STORED_FILE = re.compile(
+    rb'"file_id"\s*:\s*"file[-_]|"vector_store_ids"\s*:\s*\[\s*"'
+    rb'|"file(?:U|_u)ri"\s*:\s*"https://generativelanguage\.'
+)
+
+
+def question_digest(request: Request) -> str:
+    """Equal for requests that ask the same, of whichever provider and model."""
+    body, endpoint = request.body, request.endpoint
+    if document := json_object(body):
+        with suppress(ValueError):
+            body = dumps({k: v for k, v in document.items() if k != "model"}, sort_keys=True)
+    method = endpoint.operation.rpartition("/")[2].rpartition(":")[2]
+    return blake2b(method.encode(errors="replace") + body, digest_size=12).hexdigest()
+
+
+def same_origin(request: Request, base_url: str) -> bool:
+    return urlsplit(request.url.lower())[:2] == urlsplit(base_url.lower())[:2]
+
+
+def obstacle(request: Request, base_url: str) -> str | None:
+    """Why the request cannot be sent there, if it cannot."""
+    if not turn_protocol(request):
+        return "it is not a model call"
+    if not (conversation := read_request(request)):
+        return "its body cannot be read"
+    body = json_object(request.body) or {}
+    if conversation.hidden_history:
+        return "it depends on history that the provider stored"
+    if body.get("background") is True:
+        return "its answer is made in the background"
+    if body.get("mcp_servers") or any(
+        t.get("type") == "mcp" for _, t in objects(body.get("tools"))
+    ):
+        return "the provider would run its MCP tools"
+    if same_origin(request, base_url):
+        return None
+    parts = [part for message in conversation.messages for part in message.parts]
+    signatures = [part.signature for part in parts if isinstance(part, Reasoning | ToolCall)]
+    signatures += [s.decode(errors="replace") for s in _THOUGHT_SIGNATURE.findall(request.body)]
+    if any(signature and not waives_signature(signature) for signature in signatures):
+        return "it holds another provider's signatures"
+    if any(isinstance(part, Reasoning) and part.id for part in parts):
+        return "it names reasoning that another provider stored"
+    return _platform_obstacle(request, body, base_url)
+
+
+def _platform_obstacle(request: Request, body: Json, base_url: str) -> str | None:
+    if as_object(body.get("prompt")) or _STORED_FILE.search(request.body):
+        return "it names a prompt or file that another provider stored"
+    in_vertex_form = request.endpoint.operation.endswith("awPredict")
+    if in_vertex_form and not base_url.rstrip("/").endswith("/anthropic"):
+        return "it is in Vertex's form, which needs a base URL that ends in /publishers/anthropic"
+    return None
+
+
+def retarget(request: Request, base_url: str, model: str | None) -> Request:
+    """The body keeps every byte but the model's name."""
+    endpoint, base = request.endpoint, urlsplit(base_url.rstrip("/"))
+    at_home = same_origin(request, base_url)
+    path = endpoint.path if at_home and not base.path else _path(endpoint, base.geturl())
+    path = re.sub("%3[aA]", ":", path)
+    if model:
+        path = _path_with_model(path, model, endpoint.protocol)
+    body = request.body
+    if named := model or _deployment_left_behind(request, path):
+        body = _body_with_model(body, named, add=not _MODEL_IN_PATH.search(path))
+    # Azure's dated versions mean nothing where the path has a version.
+    dated = at_home or not _VERSION.search(path)
+    query = [p for p in endpoint.query.split("&") if dated or not p.startswith("api-version=")]
+    url = base._replace(path=path, query="&".join(query)).geturl()
+    headers = without(request.headers, *_ATTEMPT_HEADERS, *(() if at_home else _ACCOUNT_HEADERS))
+    return Request(request.method, url, headers, body)
+
+
+def key_header(recorded: Request, sent: Request, key: str) -> Headers:
+    """The header that this provider was given its key in, or else the one that its SDK uses."""
+    used = [name for name in _KEY_HEADERS if header(recorded.headers, name)]
+    protocol = sent.endpoint.protocol
+    if used and same_origin(recorded, sent.url):
+        name = used[0]
+    elif "/projects/" in sent.endpoint.path:
+        name = "authorization"
+    elif protocol is Protocol.GEMINI:
+        name = "x-goog-api-key"
+    elif protocol is Protocol.ANTHROPIC:
+        # Clients differ, and the candidate has to admit the one that was recorded.
+        name = "x-api-key" if "x-api-key" in used else "authorization"
+    else:
+        name = "api-key" if "api-version=" in sent.endpoint.query else "authorization"
+    return [(name, f"Bearer {key}" if name == "authorization" else key)]
+
+
+def _path(endpoint: Endpoint, base_url: str) -> str:
+    base, operation = urlsplit(base_url), endpoint.operation
+    root = base.path
+    assert endpoint.protocol, "only model calls are sent"
+    if endpoint.protocol is Protocol.GEMINI:
+        recorded = re.search(r"(/v\d\w*)/(?:models|tunedModels)/", endpoint.path)
+        version = "" if _VERSION.search(root) else recorded[1] if recorded else "/v1beta"
+        return root + version + operation
+    if operation.endswith("awPredict"):
+        return root + operation
+    if endpoint.protocol is not Protocol.ANTHROPIC:
+        if not root and any(host_matches(host, base.hostname or "") for host in _AZURE_HOSTS):
+            root = "/openai"
+        if "api-version=" in endpoint.query and root == "/openai":
+            return root + operation
+    url = api_url(endpoint.protocol, root, _DEPLOYMENT.sub("", operation))
+    return urlsplit(url).path
+
+
+def _path_with_model(path: str, model: str, protocol: Protocol | None) -> str:
+    name = quote(model.removeprefix("models/"), safe="@")
+    if protocol is Protocol.GEMINI:
+        root, operation = re.split(
+            r"(?=/(?:models|tunedModels|endpoints)/[^:]+:)", path, maxsplit=1
+        )
+        if model.startswith("tunedModels/"):
+            return f"{root}/{quote(model)}:{operation.rpartition(':')[2]}"
+        path = root + _CUSTOM_MODEL.sub("/models/any", operation)
+    return _MODEL_IN_PATH.sub(name, path)
+
+
+def _deployment_left_behind(request: Request, path: str) -> str | None:
+    """Azure needs no model in the body, and every other provider does."""
+    recorded = _MODEL_IN_PATH.search(request.endpoint.operation)
+    if not recorded or _MODEL_IN_PATH.search(path) or "model" in (json_object(request.body) or {}):
+        return None
+    return unquote(recorded[0])
+
+
+def _body_with_model(body: bytes, model: str, *, add: bool) -> bytes:
+    # Latin-1 keeps character offsets equal to byte offsets.
+    text = body.decode("latin-1")
+    opening = text.index("{")
+    found = [member for member in members(text, opening) if member.key == "model"]
+    for member in reversed(found):
+        body = body[: member.start] + dumps(model) + body[member.end :]
+    if add and not found:
+        return b'%s"model":%s,%s' % (body[: opening + 1], dumps(model), body[opening + 1 :])
+    return body

@@ -1,0 +1,1 @@
+"""The ways in which a response body is divided into events."""

@@ -1,0 +1,1 @@
+"""HTTP messages, their content codings, and the headers that govern retries."""

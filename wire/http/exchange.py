@@ -1,0 +1,127 @@
+"""One HTTP request and its response, as the client saw them."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from ..endpoints import Endpoint, confirmed, locate, origin_of
+
+# In order, with repeats kept. Names are lower case.
+Headers = list[tuple[str, str]]
+
+# RFC 9110 section 7.6.1, and the headers that describe one connection's framing.
+CONNECTION_HEADERS = frozenset(
+    {
+        "connection",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """The first value of the header with this lower-case name."""
+    for key, value in headers:
+        if key == name:
+            return value
+    return None
+
+
+def without(headers: Headers, *names: str) -> Headers:
+    return [pair for pair in headers if pair[0] not in names]
+
+
+def end_to_end(pairs: Iterable[tuple[str, str]]) -> Headers:
+    """The headers that belong to the message and not to the connection that carried it."""
+    headers = [(name.lower(), value) for name, value in pairs]
+    dropped = CONNECTION_HEADERS
+    for name, value in headers:
+        if name == "connection":
+            dropped = dropped | {token.strip() for token in value.lower().split(",")}
+    return [pair for pair in headers if pair[0] not in dropped]
+
+
+class Ending(StrEnum):
+    FINISHED = "finished"
+    # The provider's side broke the connection.
+    CUT = "cut"
+    # The client hung up before the end.
+    CANCELLED = "cancelled"
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    # The provider's URL, not the proxy's.
+    url: str
+    headers: Headers = field(default_factory=Headers)
+    # With no content-encoding, unless the headers still name one that could not be undone.
+    body: bytes = b""
+    # The named route that it came in by; empty for the bare one.
+    route: str = ""
+
+    @property
+    def endpoint(self) -> Endpoint:
+        endpoint = locate(self.url)
+        return confirmed(endpoint, self.method, self.body) if endpoint.doubtful else endpoint
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.url)
+
+
+@dataclass(slots=True)
+class Response:
+    """Times are milliseconds since the request arrived."""
+
+    # 0 when the exchange ended before any status line.
+    status: int
+    headers: Headers = field(default_factory=Headers)
+    body: bytes = b""
+    # Where each network chunk ended in `body`, and when it came. Empty when that is not known.
+    chunks: list[tuple[int, float]] = field(default_factory=list[tuple[int, float]])
+    head_ms: float = 0.0
+    end_ms: float = 0.0
+    ending: Ending = Ending.FINISHED
+    # The specs of the faults that were injected into it.
+    faults: tuple[str, ...] = ()
+
+    def arrival_ms(self, end: int) -> float | None:
+        """When the first `end` bytes of the body had all come."""
+        if not self.chunks:
+            return None
+        return self.chunks[min(bisect_left(self.chunks, (end,)), len(self.chunks) - 1)][1]
+
+
+@dataclass(slots=True)
+class Exchange:
+    request: Request
+    response: Response
+    # Unix time of the request's arrival. None for an import that did not say.
+    started: float | None = None
+
+
+@dataclass(slots=True)
+class Execution:
+    """One run of a tool, as the tool reported it. Its times are on the exchanges' clock."""
+
+    tool: str
+    arguments: Any
+    started: float
+    call_id: str | None = None
+    idempotency_key: str | None = None
+    read_only: bool = False
+    # "started" until the tool reports "finished", "failed" or "cancelled".
+    status: str = "started"
+    ended: float | None = None

@@ -1,0 +1,1 @@
+"""JSON that is parsed without loss, and the means to point into it."""

@@ -1,0 +1,1 @@
+"""The model of a conversation that all protocols share."""

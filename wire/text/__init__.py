@@ -1,0 +1,1 @@
+"""Searches in text and bytes."""
