@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
 from typing import Any
 
 from ..wire.edit.draft import View
@@ -20,6 +20,8 @@ EVENT_POINT = "event:"
 
 
 class Group(StrEnum):
+    """The heading that a kind of fault is listed under."""
+
     HTTP = "http"
     TRANSPORT = "transport"
     DELIVERY = "delivery"
@@ -27,10 +29,40 @@ class Group(StrEnum):
     QUIRKS = "quirks"
 
 
+class Trait(Flag):
+    """What a fault does to a response. Other code asks for a trait, and never for a kind's name."""
+
+    NONE = 0
+    # Answers in the provider's place.
+    REFUSES = auto()
+    # Changes what a response says, so it needs a protocol that retape can read.
+    EDITS = auto()
+    # Sends every tool call as text.
+    CALLS_AS_TEXT = auto()
+    # Sends one tool call twice.
+    REPEATS_CALL = auto()
+    # Removes the stop reason or the terminal event, and none of the content.
+    OMITS_END = auto()
+    # Ends the response early.
+    CUTS = auto()
+    # Sends bytes that do not parse.
+    CORRUPTS = auto()
+    # Goes silent, for `seconds` or for good.
+    STALLS = auto()
+    # Changes when the bytes arrive, and none of the bytes.
+    PACES = auto()
+
+    # A client may give up on a response with any of these.
+    BREAKS = CUTS | CORRUPTS | STALLS
+
+
 @dataclass(frozen=True, slots=True)
 class FaultKind:
+    """One way to damage a response, such as `truncate` or `429`."""
+
     name: str
     group: Group
+    traits: Trait
     help: str
     # Raises Unfit. An HTTP fault is given an empty response.
     effect: Callable[["FaultSpec", View], Response] = field(repr=False, compare=False)
@@ -45,6 +77,8 @@ class FaultKind:
 
 @dataclass(frozen=True, slots=True)
 class FaultSpec:
+    """One `--fault`: a kind, where it strikes, and its options."""
+
     # As it was typed.
     text: str
     kind: FaultKind = field(compare=False)
@@ -53,3 +87,9 @@ class FaultSpec:
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def ends_response(self) -> bool:
+        """Whether nothing after this fault reaches the client."""
+        endless_stall = Trait.STALLS in self.kind.traits and "seconds" not in self.options
+        return endless_stall or Trait.CUTS in self.kind.traits

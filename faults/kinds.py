@@ -1,7 +1,10 @@
 """Every kind of fault. Those that meet in one response take effect in this order."""
 
+import re
+from collections.abc import Iterable
+
 from . import delivery, quirks, statuses, tool_calls, transport
-from .fault import FaultKind, Group
+from .fault import FaultKind, Group, Trait
 
 
 def status_kind(status: int) -> FaultKind:
@@ -9,24 +12,30 @@ def status_kind(status: int) -> FaultKind:
     return FaultKind(
         str(status),
         Group.HTTP,
+        Trait.REFUSES,
         f"HTTP {status}, with {body}",
         statuses.status,
         ("retry-after", "body"),
     )
 
 
+# Kinds by their group and traits. Each row is a name, its effect, its options and its help.
 _TABLE = {
-    Group.HTTP: [
+    (Group.HTTP, Trait.REFUSES): [
         ("timeout", statuses.timeout, "seconds", "no response ever comes"),
     ],
-    Group.TOOL_CALLS: [
+    (Group.TOOL_CALLS, Trait.EDITS): [
         ("unknown-tool", tool_calls.unknown_tool, "call name", "a call names a tool not offered"),
         ("invalid-args", tool_calls.invalid_args, "call", "arguments parse, but fail the schema"),
         ("malformed-args", tool_calls.malformed_args, "call", "arguments are not JSON"),
+    ],
+    (Group.TOOL_CALLS, Trait.EDITS | Trait.REPEATS_CALL): [
         ("duplicate-call", tool_calls.duplicate_call, "call id", "one call comes twice"),
     ],
-    Group.QUIRKS: [
+    (Group.QUIRKS, Trait.EDITS | Trait.CALLS_AS_TEXT): [
         ("tool-as-text", quirks.tool_as_text, "", "calls come as markup in the text"),
+    ],
+    (Group.QUIRKS, Trait.EDITS): [
         ("length", quirks.length, "", "the token limit cuts the answer short"),
         ("args-as-object", quirks.args_as_object, "", "arguments are an object, not text"),
         ("null-content", quirks.null_content, "", "empty content is null"),
@@ -35,17 +44,23 @@ _TABLE = {
         ("index-zero", quirks.index_zero, "", "every call has the index 0"),
         ("no-usage", quirks.no_usage, "", "no token counts are given"),
         ("odd-finish", quirks.odd_finish, "reason", "the stop reason is not a standard one"),
+    ],
+    (Group.QUIRKS, Trait.EDITS | Trait.OMITS_END): [
         ("no-finish", quirks.no_finish, "", "there is no stop reason"),
         ("no-done", quirks.no_done, "", "the stream lacks its terminal event"),
     ],
-    Group.TRANSPORT: [
+    (Group.TRANSPORT, Trait.CORRUPTS): [
         ("malformed-json", transport.malformed_json, "call", "an event is not JSON"),
+    ],
+    (Group.TRANSPORT, Trait.STALLS): [
         ("stall", transport.stall, "call seconds", "the response goes silent"),
+    ],
+    (Group.TRANSPORT, Trait.CUTS): [
         ("disconnect", transport.disconnect, "call", "the connection is reset"),
         ("truncate", transport.truncate, "call", "the response ends cleanly, but early"),
         ("stream-error", transport.stream_error, "call status", "an error comes inside the 200"),
     ],
-    Group.DELIVERY: [
+    (Group.DELIVERY, Trait.PACES): [
         ("slow", delivery.slow, "seconds ms", "the events trickle in"),
         ("rechunk", delivery.rechunk, "bytes", "chunks split events and UTF-8 sequences"),
     ],
@@ -55,8 +70,23 @@ _TABLE = {
 KINDS = {
     str(status): status_kind(status) for status in (400, 401, 404, 429, 500, 502, 503, 529)
 } | {
-    name: FaultKind(name, group, help_text, effect, tuple(options.split()))
-    for group, rows in _TABLE.items()
+    name: FaultKind(name, group, traits, help_text, effect, tuple(options.split()))
+    for (group, traits), rows in _TABLE.items()
     for name, effect, options, help_text in rows
 }
 ORDER = {name: place for place, name in enumerate(KINDS)}
+
+
+def traits_of(faults: Iterable[str]) -> Trait:
+    """All the traits of the faults that a response lists.
+
+    A cassette may name a kind that this version lacks, which counts as an edit.
+    """
+    traits = Trait.NONE
+    for fault in faults:
+        name = re.split("[@,]", fault)[0].strip().lower()
+        if name.isdigit():
+            traits |= Trait.REFUSES
+        else:
+            traits |= KINDS[name].traits if name in KINDS else Trait.EDITS
+    return traits

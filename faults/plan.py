@@ -11,10 +11,10 @@ from ..wire.edit.draft import Unfit, View
 from ..wire.http.exchange import Ending, Request, Response
 from ..wire.neutral.model import Conversation, ToolResult
 from ..wire.reader import read_request, turn_protocol
-from .fault import AFTER_TOOL, FaultSpec, Group
-from .kinds import ORDER
+from .fault import AFTER_TOOL, FaultSpec, Trait
+from .kinds import KINDS, ORDER
 
-_CONTENT_GROUPS = (Group.TOOL_CALLS, Group.QUIRKS)
+_ENDINGS_PLACE = min(ORDER[name] for name, kind in KINDS.items() if Trait.CUTS in kind.traits)
 _CONTENT_POINTS = ("first-text", "first-arg", "call-done")
 
 
@@ -43,7 +43,7 @@ class _Asked:
             return False
         if spec.point == AFTER_TOOL and not self._brings_result():
             return False
-        needs_meaning = spec.kind.group in _CONTENT_GROUPS or spec.point in _CONTENT_POINTS
+        needs_meaning = Trait.EDITS in spec.kind.traits or spec.point in _CONTENT_POINTS
         return not needs_meaning or bool(turn_protocol(request))
 
     def _brings_result(self) -> bool:
@@ -61,17 +61,12 @@ def fits(spec: FaultSpec, request: Request, response: Response) -> bool:
 
 
 def _attempt(spec: FaultSpec, view: View) -> Response | None:
-    response, group = view.response, spec.kind.group
+    response = view.response
     healthy = 200 <= response.status < 300 and response.ending is Ending.FINISHED and response.body
-    if healthy or group in (Group.HTTP, Group.DELIVERY):
+    if healthy or spec.kind.traits & (Trait.REFUSES | Trait.PACES):
         with suppress(Unfit):
             return spec.kind.effect(spec, view)
     return None
-
-
-def _cuts_off(spec: FaultSpec) -> bool:
-    goes_on = spec.kind.name == "malformed-json" or "seconds" in spec.options
-    return spec.kind.group is Group.TRANSPORT and not goes_on
 
 
 class FaultPlan:
@@ -98,7 +93,7 @@ class FaultPlan:
         due = _in_order(self._due(number, request, in_place=False))
         view = View(request, response)
         result, fired = _run(due, view)
-        if len(fired) > 1 and any(_cuts_off(fault.spec) for fault in fired):
+        if len(fired) > 1 and any(fault.spec.ends_response for fault in fired):
             # What lies past the cut never reaches the client, so it has not been tested.
             fired = [f for f in fired if _run([g for g in fired if g is not f], view)[0] != result]
         for fault in fired:
@@ -114,7 +109,7 @@ class FaultPlan:
         return [
             fault
             for fault in self._faults
-            if (fault.spec.kind.group is Group.HTTP) == in_place
+            if (Trait.REFUSES in fault.spec.kind.traits) == in_place
             if self._scheduled(fault, number) and asked.suits(fault.spec)
         ]
 
@@ -131,15 +126,16 @@ class FaultPlan:
 
 def _in_order(faults: list[_Armed]) -> list[_Armed]:
     """Content, then transport, then delivery. Endings keep the order they were given in."""
-    ending = ORDER["disconnect"]
-    return sorted(faults, key=lambda f: ending if _cuts_off(f.spec) else ORDER[f.spec.kind.name])
+    return sorted(
+        faults, key=lambda f: _ENDINGS_PLACE if f.spec.ends_response else ORDER[f.spec.kind.name]
+    )
 
 
 def _run(faults: list[_Armed], view: View) -> tuple[Response, list[_Armed]]:
     fired: list[_Armed] = []
     for fault in faults:
         # A response ends once, so a second ending waits for the next one.
-        if _cuts_off(fault.spec) and any(_cuts_off(earlier.spec) for earlier in fired):
+        if fault.spec.ends_response and any(earlier.spec.ends_response for earlier in fired):
             continue
         if changed := _attempt(fault.spec, view):
             view = view.of(changed)

@@ -7,6 +7,8 @@ from support import ROOT
 from test_fault_effects import ANTHROPIC, CHAT, GEMINI, RESPONSES, each_form, faulted, mocked
 
 from retape.errors import RetapeError
+from retape.faults.fault import Trait
+from retape.faults.kinds import traits_of
 from retape.faults.plan import FaultPlan, fits
 from retape.faults.spec import KINDS, POINTS, parse_fault
 from retape.wire.framing.frames import event_ends, framing_of
@@ -200,3 +202,17 @@ def test_the_reference_names_every_kind_point_and_option():
     kinds = [name for name in KINDS if not name.isdigit()]
     assert [name for name in (*kinds, *POINTS) if f"`{name}`" not in page] == []
     assert [o for kind in KINDS.values() for o in kind.options if f"`{o}=" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("faults", "traits"),
+    [
+        ([], Trait.NONE),
+        (["418,times=2"], Trait.REFUSES),
+        (["Truncate @first-arg", "slow,ms=1"], Trait.CUTS | Trait.PACES),
+        (["no-done"], Trait.EDITS | Trait.OMITS_END),
+        (["from-a-later-version"], Trait.EDITS),
+    ],
+)
+def test_the_faults_that_a_response_lists_give_their_traits(faults, traits):
+    assert traits_of(faults) == traits
