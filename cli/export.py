@@ -26,10 +26,11 @@ def command(
 ) -> None:
     """Write a cassette as text to review, edit and replay."""
     from ..report.output import write_report
-    from ..store.files import open_cassette
+    from ..store.files import for_report, open_cassette
     from ..store.text.writer import write_text
 
-    source = open_cassette(cassette, secret_rules(context))
+    rules = secret_rules(context)
+    source = for_report(open_cassette(cassette, rules), rules)
     text = write_text(source)
     if output and not overwrite and _holds_other_than(output, text.encode()):
         raise RetapeError(

@@ -35,14 +35,13 @@ def command(
     from ..store.files import open_cassettes
     from ..store.join import joined
     from ..store.redact.redactor import Redactor
-    from ..store.tape.reader import Tape
     from ..store.tape.writer import save_cassette
 
     rules = options.secret_rules(context)
     sources = list(open_cassettes(files, rules))
     # A .tape file may come from weaker rules. Other formats are redacted as they open.
     redactor = Redactor(os.environ, rules)
-    sources = [redactor.cassette(s) if isinstance(s.exchanges, Tape) else s for s in sources]
+    sources = [redactor.cassette(s) if s.reader().on_tape else s for s in sources]
     cassette = joined(str(output), sources)
     if not cassette.exchanges:
         raise RetapeError(f"there are no exchanges in {', '.join(files)}. Name a recording.")

@@ -9,7 +9,7 @@ from ..replay.failures import objection
 from ..replay.library import Recording
 from ..store import owners
 from ..store.cassette import Cassette
-from ..store.files import is_stale, open_cassette
+from ..store.files import open_cassette
 from ..store.redact.redactor import Redactor
 from ..store.tape.log import NEW
 from ..store.tape.workspace import Workspace, writing
@@ -98,7 +98,7 @@ class SharedDestination(Destination):
             part.meta |= route_notes(shared, recorded_routes([part]).values())
             everyone = self._setup.everyone if self._setup.overwrite else ()
             merged = owners.with_part(shared, self._owner, part, everyone)
-            replace_with(workspace, merged, self._keying, stale=is_stale(shared))
+            replace_with(workspace, merged, self._keying, stale=shared.reader().stale)
             if apart:
                 apart.unlink()
         return self._named
@@ -108,7 +108,8 @@ class SharedDestination(Destination):
             with Workspace(self._path, wait=True) as workspace, writing(self._named):
                 current = _if_there(self._path)
                 if (whole := owners.with_lost_parts(current, self._at_start)) is not current:
-                    replace_with(workspace, whole, self._keying, stale=is_stale(self._at_start))
+                    stale = self._at_start.reader().stale
+                    replace_with(workspace, whole, self._keying, stale=stale)
 
     def _open_writer(self, redactor: Redactor) -> TapeWriter:
         own = part_path(self._path, self._owner).with_suffix("")

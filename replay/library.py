@@ -5,13 +5,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..limits import MIB
-from ..store.cassette import Cassette
+from ..store.cassette import Cassette, ExchangeReader
 from ..store.owners import NOBODY, owners_of
 from ..store.redact.placeholders import Numbers
 from ..store.redact.redactor import Redactor
-from ..store.tape.reader import Tape
 from ..wire.endpoints import locate
-from ..wire.http.exchange import Headers, Request, Response, header
+from ..wire.http.exchange import Request, Response, header
 from .match.keys import Matcher, Normal
 from .match.ties import Evidence, Ties
 
@@ -22,7 +21,10 @@ _CACHED_BYTES = 24 * MIB
 
 @dataclass(slots=True, eq=False)
 class Recording:
+    """An exchange of a cassette, and how often this run has played it."""
+
     cassette: Cassette
+    reader: ExchangeReader
     index: int
     key: bytes
     route: str
@@ -35,16 +37,7 @@ class Recording:
         return f"exchange {self.index + 1} of {self.cassette.name}"
 
     def request(self) -> Request:
-        exchanges = self.cassette.exchanges
-        if isinstance(exchanges, Tape):
-            return exchanges.request(self.index)[0]
-        return exchanges[self.index].request
-
-    def request_headers(self) -> Headers:
-        exchanges = self.cassette.exchanges
-        if isinstance(exchanges, Tape):
-            return exchanges.request_headers(self.index)
-        return exchanges[self.index].request.headers
+        return self.reader.request(self.index)
 
 
 @dataclass(slots=True)
@@ -76,6 +69,8 @@ class _Rivals:
 
 
 class Library:
+    """The recordings that a replay answers from."""
+
     def __init__(
         self,
         cassettes: Sequence[Cassette],
@@ -95,7 +90,7 @@ class Library:
         for recording in self.recordings:
             self._by_key.setdefault(recording.key, []).append(recording)
         self._rivals: dict[tuple[bytes, Hashable], _Rivals] = {}
-        self._owed: dict[bytes, list[Recording]] = {}
+        self._requeued: dict[bytes, list[Recording]] = {}
         self._responses: OrderedDict[Recording, Response] = OrderedDict()
         self._cached_bytes = 0
 
@@ -116,10 +111,10 @@ class Library:
         """The first unplayed recording of this request, else the last one. Plays nothing."""
         queue = self._queue(key, asker)
         recordings = queue.recordings
-        if self._owed and (
-            owed := [each for each in self._owed.get(key, ()) if each in recordings]
+        if self._requeued and (
+            requeued := [each for each in self._requeued.get(key, ()) if each in recordings]
         ):
-            return owed[0]
+            return requeued[0]
         while queue.position < len(recordings) - 1 and recordings[queue.position].plays:
             queue.position += 1
         return recordings[queue.position] if recordings else None
@@ -129,17 +124,17 @@ class Library:
         return self._queue(key, asker).recordings
 
     def play(self, recording: Recording) -> None:
-        if recording in self._owed.get(recording.key, ()):
-            self._owed[recording.key].remove(recording)
+        if recording in self._requeued.get(recording.key, ()):
+            self._requeued[recording.key].remove(recording)
         else:
             recording.plays += 1
 
-    def owe(self, recording: Recording) -> None:
-        """A fault spoilt it, so it is not used up: the next equal request gets it again."""
-        self._owed.setdefault(recording.key, []).append(recording)
+    def requeue(self, recording: Recording) -> None:
+        """Serves this recording again, because a fault damaged it."""
+        self._requeued.setdefault(recording.key, []).append(recording)
 
     def is_spent(self, recording: Recording) -> bool:
-        return bool(recording.plays) and recording not in self._owed.get(recording.key, ())
+        return bool(recording.plays) and recording not in self._requeued.get(recording.key, ())
 
     def is_last(self, recording: Recording) -> bool:
         """Whether the client never sent this request again."""
@@ -162,10 +157,7 @@ class Library:
         """Shared between plays: copy it to change it."""
         if response := self._responses.get(recording):
             return response
-        exchanges = recording.cassette.exchanges
-        if not isinstance(exchanges, Tape):
-            return exchanges[recording.index].response
-        response = self._responses[recording] = exchanges.response(recording.index)
+        response = self._responses[recording] = recording.reader.response(recording.index)
         self._cached_bytes += _footprint(response)
         while self._cached_bytes > _CACHED_BYTES:
             self._cached_bytes -= _footprint(self._responses.popitem(last=False)[1])
@@ -178,7 +170,7 @@ class Library:
             if len(chosen) < 2:
                 # With no place to remember, keeping it would only make memory grow with the run.
                 return _Queue(chosen)
-            ties = Ties([each.request_headers() for each in chosen])
+            ties = Ties([each.reader.request_headers(each.index) for each in chosen])
             rivals = self._rivals[key, asker.address] = _Rivals(chosen, ties)
         evidence = rivals.ties.evidence(asker.request, self.redactor)
         if (queue := rivals.queues.get(evidence)) is None:
@@ -210,18 +202,12 @@ class Library:
         return min(parts.values(), key=lambda part: any(self.response(e).faults for e in part))
 
     def _index(self, cassette: Cassette) -> Iterator[Recording]:
-        exchanges, key_of = cassette.exchanges, self.matcher.key
-        owners = owners_of(cassette) if self._owner else [NOBODY] * len(exchanges)
-        if isinstance(exchanges, Tape):
-            for index, key in enumerate(exchanges.stored_keys(self.matcher.fingerprint)):
-                key = key or key_of(exchanges.request(index)[0])
-                route, url = exchanges.routes[index], exchanges.urls[index]
-                yield Recording(cassette, index, key, route, url, owners[index])
-        else:
-            for index, exchange in enumerate(exchanges):
-                request = exchange.request
-                key = key_of(request)
-                yield Recording(cassette, index, key, request.route, request.url, owners[index])
+        reader = cassette.reader()
+        owners = owners_of(cassette) if self._owner else [NOBODY] * len(reader)
+        for index, key in enumerate(reader.stored_keys(self.matcher.fingerprint)):
+            key = key or self.matcher.key(reader.request(index))
+            route, url = reader.routes[index], reader.urls[index]
+            yield Recording(cassette, reader, index, key, route, url, owners[index])
 
 
 def _footprint(response: Response) -> int:

@@ -9,7 +9,7 @@ from .cassette import Cassette
 from .redact.redactor import Redactor
 from .redact.user_rules import SecretRules
 from .tape import log
-from .tape.reader import REDACTION_VERSION, SQLITE_MAGIC, Tape, head_of
+from .tape.reader import open_tape
 
 LFS_POINTER = b"version https://git-lfs"
 
@@ -17,22 +17,10 @@ LFS_POINTER = b"version https://git-lfs"
 def open_cassette(name: str, rules: SecretRules | None = None) -> Cassette:
     """A file in another format is redacted as a recording is, by the user's `rules` too."""
     path = Path(name)
-    if logged := log.open_superseding(path):
-        return Tape(name, logged).cassette()
     try:
-        # A pipe can be read only once.
-        data = None if path.is_file() else path.read_bytes()
-        head = head_of(path) if data is None else data
-        if data is None and head.startswith(SQLITE_MAGIC):
-            return Tape(name).cassette()
-        if data is None and head.startswith(log.MAGIC):
-            return Tape(name, path.open("rb")).cassette()
-        if LFS_POINTER in head[:30]:
-            raise RetapeError(
-                f"{name} is a Git LFS pointer, not the cassette itself. Run `git lfs pull` "
-                "(in GitHub Actions, check out with `lfs: true`)."
-            )
-        data = path.read_bytes() if data is None else data
+        if (tape := open_tape(name)) is not None:
+            return tape.cassette()
+        data = path.read_bytes()
     except FileNotFoundError as error:
         remedy = "Check the path, or make it with `retape record`."
         if os.path.exists(left := log.log_of(path)):
@@ -40,21 +28,21 @@ def open_cassette(name: str, rules: SecretRules | None = None) -> Cassette:
         raise RetapeError(f"{name} does not exist. {remedy}") from error
     except OSError as error:
         raise RetapeError(f"cannot read {name}: {error.strerror}. Name a cassette.") from error
+    if LFS_POINTER in data[:30]:
+        raise RetapeError(
+            f"{name} is a Git LFS pointer, not the cassette itself. Run `git lfs pull` "
+            "(in GitHub Actions, check out with `lfs: true`)."
+        )
 
     from .importers.detect import read_foreign
 
     return Redactor(os.environ, rules).cassette(read_foreign(name, data))
 
 
-def is_stale(cassette: Cassette) -> bool:
-    """Whether it may hold secrets that an earlier release did not find."""
-    exchanges = cassette.exchanges
-    return isinstance(exchanges, Tape) and exchanges.redaction != REDACTION_VERSION
-
-
 def for_report(cassette: Cassette, rules: SecretRules) -> Cassette:
     """A report goes further than its cassette, so it is held to today's rules."""
-    is_due = is_stale(cassette) or (rules.redact and isinstance(cassette.exchanges, Tape))
+    reader = cassette.reader()
+    is_due = reader.stale or (rules.redact and reader.on_tape)
     return Redactor(os.environ, rules).cassette(cassette) if is_due else cassette
 
 

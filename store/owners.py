@@ -5,14 +5,13 @@ outlast an export, an edit of the text and an import, as their numbers would not
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from ..wire.http.exchange import Exchange
 from ..wire.json.shapes import as_list, as_object
 from .cassette import Cassette
-from .tape.reader import Tape
 
 _PREFIX = "test:"
 # The owner of what no test has claimed, which every test may replay.
@@ -22,13 +21,13 @@ NOBODY = ""
 def owners_of(cassette: Cassette) -> list[str]:
     """One for each exchange."""
     claims = _claims(cassette, "exchanges")
-    return [claims.get(started, NOBODY) for started in _starts(cassette)]
+    return [claims.get(started, NOBODY) for started in cassette.reader().starts]
 
 
 def recorded_at(cassette: Cassette) -> dict[str, float]:
     """For each owner, when its last exchange started."""
     pairs = sorted(
-        zip((start or 0 for start in _starts(cassette)), owners_of(cassette), strict=True)
+        zip((start or 0 for start in cassette.reader().starts), owners_of(cassette), strict=True)
     )
     return {owner: started for started, owner in pairs if owner != NOBODY}
 
@@ -85,7 +84,10 @@ def with_lost_parts(current: Cassette | None, earlier: Cassette) -> Cassette:
 
 def claim(owner: str, part: Cassette) -> dict[str, Any]:
     """The note that gives all of this cassette to the owner."""
-    note = {"exchanges": list(_starts(part)), "executions": [e.started for e in part.executions]}
+    note = {
+        "exchanges": list(part.reader().starts),
+        "executions": [e.started for e in part.executions],
+    }
     return {_PREFIX + owner: note} if owner else {}
 
 
@@ -95,11 +97,6 @@ def _at_free_time(exchange: Exchange, taken: set[float | None]) -> Exchange:
         started = math.nextafter(started, math.inf)
     taken.add(started)
     return replace(exchange, started=started)
-
-
-def _starts(cassette: Cassette) -> Sequence[float | None]:
-    exchanges = cassette.exchanges
-    return exchanges.starts if isinstance(exchanges, Tape) else [e.started for e in exchanges]
 
 
 def _claims(cassette: Cassette, kind: str) -> dict[float | None, str]:

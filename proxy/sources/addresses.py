@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 
 from ...replay.library import Recording
 from ...store.cassette import Cassette
-from ...store.tape.reader import Tape
 from ...wire.endpoints import locate, origin_of
 from ...wire.hosts import VENDORS, is_provider_host
 from ..routes import BARE, INTERCEPTED, MOCK_ORIGIN, Route, Routes, past_routes, stays_here
@@ -144,13 +143,7 @@ class Addresses:
     def _hosts(self) -> dict[str, set[str]]:
         hosts: dict[str, set[str]] = {}
         for cassette in self._cassettes:
-            exchanges = cassette.exchanges
-            urls = (
-                exchanges.urls
-                if isinstance(exchanges, Tape)
-                else (e.request.url for e in exchanges)
-            )
-            for url in set(urls):
+            for url in set(cassette.reader().urls):
                 hosts.setdefault(locate(url).path, set()).add(origin_of(url))
         return hosts
 

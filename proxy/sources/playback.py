@@ -172,7 +172,7 @@ class Playback:
             # again as it did in the recording, so a later recording of the request comes first.
             due = lost or (served.damaged and library.is_last(recording))
             if due and library.is_spent(recording):
-                library.owe(recording)
+                library.requeue(recording)
 
         call.on_fault = on_fault
         return served.response

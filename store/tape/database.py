@@ -6,11 +6,17 @@ from collections.abc import Iterable
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from types import NoneType
+from typing import Any, get_args
 
+from sqlalchemy import Boolean, Column, Float, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.schema import CreateTable
 
 from . import schema
 from .log import DROPPED, Rows
+
+_SQL_TYPES = {bool: Boolean, bytes: LargeBinary, float: Float, int: Integer, str: Text}
 
 
 def build(path: Path, commits: Iterable[Rows]) -> None:
@@ -31,7 +37,7 @@ def fill(db: sqlite3.Connection, commits: Iterable[Rows]) -> None:
     # A row is replaced when more of it is found to be secret.
     db.execute("PRAGMA secure_delete = ON")
     db.execute("BEGIN")
-    for statement in schema.definitions():
+    for statement in _definitions():
         db.execute(statement)
     for rows in commits:
         for table, values in rows.items():
@@ -41,9 +47,36 @@ def fill(db: sqlite3.Connection, commits: Iterable[Rows]) -> None:
 
 
 @cache
+def _tables() -> dict[str, Table]:
+    tables: dict[str, Table] = {}
+    for row, name in schema.TABLES.items():
+        columns: list[Column[Any]] = []
+        for field, annotation in row.__annotations__.items():
+            kind, *rest = get_args(annotation) or [annotation]
+            columns.append(
+                Column(field, _SQL_TYPES[kind], primary_key=not columns, nullable=NoneType in rest)
+            )
+        tables[name] = Table(name, MetaData(), *columns, sqlite_with_rowid="id" in row._fields)
+    return tables
+
+
+@cache
+def _definitions() -> list[str]:
+    return [
+        f"PRAGMA application_id = {schema.APPLICATION_ID}",
+        f"PRAGMA user_version = {schema.FORMAT_VERSION}",
+        *(_sql(CreateTable(table)) for table in _tables().values()),
+        *(view.strip() for view in schema.VIEWS.split(";")),
+    ]
+
+
+@cache
 def _statements(table: str) -> list[str]:
     if table == DROPPED:
-        wanted = [t.delete().where(t.c.id == 0) for t in (schema.requests, schema.responses)]
-    else:
-        wanted = [schema.TABLES[table].insert().prefix_with("OR REPLACE")]
-    return [str(statement.compile(dialect=sqlite.dialect())) for statement in wanted]
+        halves = (_tables()[name] for name in ("requests", "responses"))
+        return [_sql(half.delete().where(half.c.id == 0)) for half in halves]
+    return [_sql(_tables()[table].insert().prefix_with("OR REPLACE"))]
+
+
+def _sql(statement: Any) -> str:
+    return str(statement.compile(dialect=sqlite.dialect()))

@@ -7,15 +7,30 @@ from typing import Any
 from zlib import crc32
 
 from ...errors import LimitExceeded
+from ...limits import MIB
 from ...wire.framing.frames import event_ends, framing_of
 from ...wire.http.exchange import Exchange, Execution, Request, Response
 from ...wire.json.exact import dumps
 from .log import DROPPED, Rows
-from .reader import KEY_RULES, REDACTION, REDACTION_VERSION, Tape
+from .schema import (
+    KEY_RULES,
+    REDACTION,
+    REDACTION_VERSION,
+    TABLES,
+    ExecutionRow,
+    MetaRow,
+    PartRow,
+    RequestRow,
+    ResponseRow,
+    Row,
+)
 from .shared_parts import SharedParts
+from .version_1 import Tape
 
 # The fingerprint of some matching rules, and the key that they give a redacted request.
 Keying = tuple[str, Callable[[Request], bytes]]
+# A commit of a whole cassette is divided at about this size, which keeps memory flat.
+_COMMIT_BYTES = 16 * MIB
 
 
 class RowMaker:
@@ -28,66 +43,84 @@ class RowMaker:
         self._parts = SharedParts()
         self._inherited: list[int] = []
         self._last_exchange = self._last_execution = 0
-        self.waiting_bytes = 0
+        self._waiting_bytes = 0
         if not stale:
             self.add_meta(REDACTION, REDACTION_VERSION)
         if keying:
             self.add_meta(KEY_RULES, keying[0])
 
-    def inherit(self, tape: Tape) -> Iterator[Rows]:
-        """The rows of a cassette that is being added to. What is added later follows them."""
+    @property
+    def is_full(self) -> bool:
+        return self._waiting_bytes > _COMMIT_BYTES
+
+    def inherit(self, tape: Tape) -> Iterator[bytes]:
+        """Adds the rows of a cassette, ahead of all later ones. Gives each stretch of a body."""
         self.add_meta(REDACTION, tape.redaction)
         keys_hold = not self._keying or tape.key_rules == self._keying[0]
-        for table, rows in tape.rows():
-            if table == "parts":
-                self._parts.remember(rows)
-            elif table == "requests":
-                rows = rows if keys_hold else [(row[0], None, *row[2:]) for row in rows]
-                self._inherited += [row[0] for row in rows]
-                self._last_exchange = rows[-1][0]
-            elif table == "executions":
-                self._last_execution = rows[-1][0]
-            yield {table: rows}
+        for row in tape.rows():
+            body = b""
+            match row:
+                case MetaRow() if row.name == KEY_RULES and not keys_hold:
+                    continue
+                case PartRow():
+                    self._parts.remember(row.id, body := row.bytes)
+                case RequestRow():
+                    row = row if keys_hold else row._replace(key=None)
+                    self._inherited.append(row.id)
+                    self._last_exchange = row.id
+                case ResponseRow():
+                    body = row.body
+                case ExecutionRow():
+                    self._last_execution = row.id
+                case _:
+                    pass
+            self._add(row)
+            self._waiting_bytes += len(body)
+            yield body
 
     def add_exchange(self, number: int, exchange: Exchange) -> None:
         request, row_id = exchange.request, self._last_exchange + number
-        runs = self._parts.share(request.body, self._rows.setdefault("parts", []))
+        runs = self._parts.share(request.body, self._rows.setdefault(TABLES[PartRow], []))
         self._add(
-            "requests",
-            row_id,
-            self._key(request),
-            exchange.started,
-            *map(_storable, (request.method, request.url, request.route)),
-            _json(request.headers),
-            _json(runs),
-            crc32(request.body),
+            RequestRow(
+                id=row_id,
+                key=self._key(request),
+                started=exchange.started,
+                method=_storable(request.method),
+                url=_storable(request.url),
+                route=_storable(request.route),
+                headers=_json(request.headers),
+                parts=_json(runs),
+                crc32=crc32(request.body),
+            )
         )
-        self._add("responses", row_id, *_response_columns(request, exchange.response))
-        self.waiting_bytes += len(request.body) + len(exchange.response.body)
+        self._add(_response_row(row_id, request, exchange.response))
+        self._waiting_bytes += len(request.body) + len(exchange.response.body)
 
     def drop_inherited(self, index: int) -> None:
-        self._add(DROPPED, self._inherited[index])
+        self._rows.setdefault(DROPPED, []).append((self._inherited[index],))
 
     def add_execution(self, number: int, run: Execution) -> None:
         self._add(
-            "executions",
-            self._last_execution + number,
-            _storable(run.tool),
-            _json(run.arguments),
-            run.started,
-            run.call_id and _storable(run.call_id),
-            run.idempotency_key and _storable(run.idempotency_key),
-            run.read_only,
-            run.status,
-            run.ended,
+            ExecutionRow(
+                id=self._last_execution + number,
+                tool=_storable(run.tool),
+                arguments=_json(run.arguments),
+                started=run.started,
+                call_id=run.call_id and _storable(run.call_id),
+                idempotency_key=run.idempotency_key and _storable(run.idempotency_key),
+                read_only=run.read_only,
+                status=run.status,
+                ended=run.ended,
+            )
         )
 
     def add_meta(self, name: str, value: Any) -> None:
-        self._add("meta", _storable(name), _json(value))
+        self._add(MetaRow(_storable(name), _json(value)))
 
     def take(self) -> Rows:
         """The rows that were added since the last call."""
-        rows, self._rows, self.waiting_bytes = self._rows, {}, 0
+        rows, self._rows, self._waiting_bytes = self._rows, {}, 0
         return rows
 
     def _key(self, request: Request) -> bytes | None:
@@ -95,25 +128,27 @@ class RowMaker:
         with suppress(LimitExceeded):
             return self._keying[1](request) if self._keying else None
 
-    def _add(self, table: str, *row: Any) -> None:
-        self._rows.setdefault(table, []).append(row)
+    def _add(self, row: Row) -> None:
+        # MessagePack takes plain tuples only.
+        self._rows.setdefault(TABLES[type(row)], []).append(tuple(row))
 
 
-def _response_columns(request: Request, response: Response) -> tuple[Any, ...]:
+def _response_row(row_id: int, request: Request, response: Response) -> ResponseRow:
     ends = event_ends(response.body, framing_of(request, response))
     one_time = len(response.chunks) <= 1
     times = repeat(response.arrival_ms(0)) if one_time else map(response.arrival_ms, ends)
-    return (
-        response.status,
-        response.ending.value,
-        _json(response.faults),
-        response.head_ms,
-        response.end_ms,
-        _json(response.headers),
-        crc32(response.body),
-        _json(response.chunks),
-        _json(list(zip([0, *ends], ends, times, strict=False))),
-        response.body,
+    return ResponseRow(
+        id=row_id,
+        status=response.status,
+        ending=response.ending.value,
+        faults=_json(response.faults),
+        head_ms=response.head_ms,
+        end_ms=response.end_ms,
+        headers=_json(response.headers),
+        crc32=crc32(response.body),
+        chunks=_json(response.chunks),
+        events=_json(list(zip([0, *ends], ends, times, strict=False))),
+        body=response.body,
     )
 
 

@@ -1,89 +1,91 @@
-"""The tables and views of a `.tape` file. docs/cassettes.md describes them."""
+"""The tables and views of a `.tape` file, stated once. docs/cassettes.md describes them.
 
-from functools import cache
+A table is the class of its rows, whose first field is its primary key. The writer's statements and
+the reader's queries both follow from these classes.
+"""
 
-from sqlalchemy import (
-    Boolean,
-    Column,
-    Float,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-)
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.schema import CreateTable
+from typing import NamedTuple
 
-from .reader import APPLICATION_ID, FORMAT_VERSION
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"tape")
+# The name in `meta` of the matching rules that made the stored keys.
+KEY_RULES = "key_rules"
+# The name in `meta` of the version of the redaction that all of its exchanges have been through.
+REDACTION = "redaction"
+REDACTION_VERSION = 2
 
-_tables = MetaData()
 
-meta = Table(
-    "meta",
-    _tables,
-    Column("name", Text, primary_key=True),
-    Column("value", Text, nullable=False),
-    sqlite_with_rowid=False,
-)
+class MetaRow(NamedTuple):
+    """A note about the run, as JSON."""
 
-parts = Table(
-    "parts",
-    _tables,
-    Column("id", Integer, primary_key=True),
-    Column("bytes", LargeBinary, nullable=False),
-)
+    name: str
+    value: str
 
-requests = Table(
-    "requests",
-    _tables,
-    # In order of arrival, with a gap for each request that was not stored.
-    Column("id", Integer, primary_key=True),
-    Column("key", LargeBinary),
-    Column("started", Float),
-    Column("method", Text, nullable=False),
-    Column("url", Text, nullable=False),
-    Column("route", Text, nullable=False),
-    Column("headers", Text, nullable=False),
+
+class PartRow(NamedTuple):
+    """A stretch of request bodies, stored once however often it is sent."""
+
+    id: int
+    bytes: bytes
+
+
+class RequestRow(NamedTuple):
+    """A request. The ids are in order of arrival, with a gap for each that was not stored."""
+
+    id: int
+    key: bytes | None
+    started: float | None
+    method: str
+    url: str
+    route: str
+    headers: str
     # JSON: [[first, last], ...], runs of `parts` that make up the body.
-    Column("parts", Text, nullable=False),
-    Column("crc32", Integer, nullable=False),
-)
+    parts: str
+    crc32: int
 
-responses = Table(
-    "responses",
-    _tables,
-    # The request's id.
-    Column("id", Integer, primary_key=True),
-    Column("status", Integer, nullable=False),
-    Column("ending", Text, nullable=False),
-    Column("faults", Text, nullable=False),
-    Column("head_ms", Float, nullable=False),
-    Column("end_ms", Float, nullable=False),
-    Column("headers", Text, nullable=False),
-    Column("crc32", Integer, nullable=False),
+
+class ResponseRow(NamedTuple):
+    """The response to the request that has the same id."""
+
+    id: int
+    status: int
+    ending: str
+    faults: str
+    head_ms: float
+    end_ms: float
+    headers: str
+    crc32: int
     # JSON: [[end, ms], ...]
-    Column("chunks", Text, nullable=False),
+    chunks: str
     # JSON: [[start, end, ms], ...]
-    Column("events", Text, nullable=False),
-    Column("body", LargeBinary, nullable=False),
-)
+    events: str
+    body: bytes
 
-executions = Table(
-    "executions",
-    _tables,
-    Column("id", Integer, primary_key=True),
-    Column("tool", Text, nullable=False),
-    Column("arguments", Text, nullable=False),
-    Column("started", Float, nullable=False),
-    Column("call_id", Text),
-    Column("idempotency_key", Text),
-    Column("read_only", Boolean, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("ended", Float),
-)
 
-_VIEWS = """
+class ExecutionRow(NamedTuple):
+    """One run of a tool."""
+
+    id: int
+    tool: str
+    arguments: str
+    started: float
+    call_id: str | None
+    idempotency_key: str | None
+    read_only: bool
+    status: str
+    ended: float | None
+
+
+Row = MetaRow | PartRow | RequestRow | ResponseRow | ExecutionRow
+TABLES: dict[type[Row], str] = {
+    MetaRow: "meta",
+    PartRow: "parts",
+    RequestRow: "requests",
+    ResponseRow: "responses",
+    ExecutionRow: "executions",
+}
+
+VIEWS = """
 CREATE VIEW numbers AS SELECT row_number() OVER (ORDER BY id) AS exchange, id FROM requests;
 
 CREATE VIEW exchanges AS
@@ -104,16 +106,3 @@ SELECT exchange, (SELECT group_concat(bytes, '') FROM (
   ORDER BY run.key, parts.id)) AS body
 FROM numbers JOIN requests USING (id) ORDER BY exchange
 """
-
-TABLES = _tables.tables
-
-
-@cache
-def definitions() -> list[str]:
-    """The statements that make an empty cassette."""
-    return [
-        f"PRAGMA application_id = {APPLICATION_ID}",
-        f"PRAGMA user_version = {FORMAT_VERSION}",
-        *(str(CreateTable(table).compile(dialect=sqlite.dialect())) for table in TABLES.values()),
-        *(view.strip() for view in _VIEWS.split(";")),
-    ]

@@ -15,6 +15,8 @@ _REMEMBERED = 50_000
 
 
 class SharedParts:
+    """The parts that a cassette holds so far, found by their content."""
+
     def __init__(self) -> None:
         self._cutter = FastCDC(1024, min_size=512, max_size=4096)
         # With a seed of its own, no text can be written to collide with another.
@@ -23,11 +25,10 @@ class SharedParts:
         self._recent: dict[bytes, int] = {}
         self._older: dict[bytes, int] = {}
 
-    def remember(self, stored: list[tuple[int, bytes]]) -> None:
-        """Takes parts that are already stored, in the order of their ids."""
+    def remember(self, part_id: int, part: bytes) -> None:
+        """Takes a part that is already stored. They are to be given in the order of their ids."""
         self._forget_oldest()
-        self._recent |= {self._digest(part): part_id for part_id, part in stored}
-        self._last_id = stored[-1][0]
+        self._recent[self._digest(part)] = self._last_id = part_id
 
     def share(self, body: bytes, new: list[tuple[int, bytes]]) -> list[list[int]]:
         """The body as runs of part ids, first to last. Parts not yet stored are added to `new`."""

@@ -12,7 +12,8 @@ from sqlite3 import Error as DatabaseError
 from ...errors import RetapeError
 from ..files import LFS_POINTER
 from . import database, log
-from .reader import APPLICATION_ID, head_of, is_sqlite
+from .reader import head_of, is_sqlite
+from .schema import APPLICATION_ID
 
 # SQLite applies these to whichever file has the name that they end.
 _SQLITE_LOGS = ("-wal", "-shm", "-journal")

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import RetapeError
-from ...limits import MIB
 from ...wire.http.exchange import Exchange, Execution
 from ..cassette import Cassette
 from ..files import open_cassette
 from ..redact.redactor import Redactor
 from . import log
-from .reader import Tape
+from .reader import open_tape
 from .rows import Keying, RowMaker
 from .snapshots import Snapshots
+from .version_1 import Tape
 from .workspace import Workspace, is_at, writing
 
 # A small answer that is no model's may hold a token, which shows as one only when it is used.
@@ -55,8 +55,9 @@ class TapeWriter:
                 self.replacing = exists and not append
                 if self.replacing:
                     space.check_replaceable(overwrite)
+                tape = _appendable(path) if exists and append else None
                 # The cassette that is being added to.
-                self.inherited = _appendable(path) if exists and append else None
+                self.inherited = None if tape is None else tape.cassette()
                 # It stays open, so that it can be put back if the recorded command removes it.
                 self._original = (
                     self._held.enter_context(space.target.open("rb")) if exists else None
@@ -65,7 +66,7 @@ class TapeWriter:
                 self._file = space.new if tentative or self.replacing else space.target
                 self._snapshots = Snapshots(space, self._file)
                 self._held.callback(self._snapshots.close)
-                if self.inherited and isinstance(tape := self.inherited.exchanges, Tape):
+                if tape is not None:
                     self._inherit(tape)
         except BaseException:
             self._release(keep_log=False)
@@ -135,10 +136,11 @@ class TapeWriter:
             self._release(keep_log=not safe)
 
     def _inherit(self, tape: Tape) -> None:
-        for rows in self._rows.inherit(tape):
-            self._snapshots.append(rows)
-            for *_, body in (*rows.get("parts", ()), *rows.get("responses", ())):
-                self._redactor.continue_after(body)
+        for body in self._rows.inherit(tape):
+            self._redactor.continue_after(body)
+            if self._rows.is_full:
+                self._snapshots.append(self._rows.take())
+        self._snapshots.append(self._rows.take())
 
     def _redact_issuers(self, credential: bytes) -> None:
         text = credential.decode(errors="surrogatepass")
@@ -179,14 +181,15 @@ class TapeWriter:
         self._workspace.close(keep_log=keep_log)
 
 
-def _appendable(path: Path) -> Cassette:
-    cassette = open_cassette(str(path))
-    if not isinstance(cassette.exchanges, Tape):
+def _appendable(path: Path) -> Tape:
+    if (tape := open_tape(str(path))) is None:
+        # A file that is no cassette at all has a better explanation.
+        open_cassette(str(path))
         raise RetapeError(
             f"{path} is not a .tape file, so it cannot be added to. "
             f"Make one from it: retape import {path} -o NAME.tape"
         )
-    return cassette
+    return tape
 
 
 def save_cassette(
@@ -207,7 +210,7 @@ def replace_with(
             rows.add_meta(name, value)
         for number, exchange in enumerate(cassette.exchanges, 1):
             rows.add_exchange(number, exchange)
-            if rows.waiting_bytes > 16 * MIB:
+            if rows.is_full:
                 yield rows.take()
         for number, execution in enumerate(cassette.executions, 1):
             rows.add_execution(number, execution)

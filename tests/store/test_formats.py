@@ -9,7 +9,7 @@ import pytest
 from support import CHAT, ROOT, Proxy, chat, query, retape
 
 from retape.store.files import open_cassette
-from retape.store.tape.reader import FORMAT_VERSION
+from retape.store.tape.schema import FORMAT_VERSION
 from retape.wire.http.exchange import Ending, Exchange, Execution, Request, Response
 
 FORMATS = ROOT / "tests/formats"
