@@ -7,7 +7,7 @@ NEWER := .venv-https/bin
 PEERS := bench/.peers
 SECONDS ?= 60
 
-.PHONY: demo test lint test-https bench stress fuzz
+.PHONY: demo test snapshots lint test-https bench stress fuzz
 
 demo: .venv/.demo
 	@echo "== An agent replays its recording, with no network and no key"
@@ -19,6 +19,11 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8 -rs
+
+# Writes tests/e2e/snapshots/ anew. Review its diff: each changed line is a change for users.
+snapshots: .venv/.dev
+	rm -f tests/e2e/snapshots/*.txt
+	UPDATE_SNAPSHOTS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 -rs tests/e2e/test_snapshots.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check
