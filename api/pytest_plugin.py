@@ -16,6 +16,8 @@ _SUITE = pytest.StashKey["Suite"]()
 _BEGAN = pytest.StashKey[float]()
 # For each fixture that outlives a test, the parameters that it was last set up with.
 _PARAMETERS = pytest.StashKey[dict[str, list[str]]]()
+# For each fixture's definition, the first test that uses both that fixture and retape.
+_FIRST_USERS = pytest.StashKey[dict[Any, pytest.Item]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -80,6 +82,17 @@ def pytest_xdist_setupnodes(config: pytest.Config) -> None:
         config.stash[_SUITE].release_process()
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    users = session.config.stash.setdefault(_FIRST_USERS, {})
+    for item in filter(uses_retape, session.items):
+        # pytest has no public way to tell which of several fixtures of one name a test gets.
+        for definitions in getattr(
+            getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}
+        ).values():
+            for definition in definitions:
+                users.setdefault(definition, item)
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     # After skip marks and ahead of every fixture, since one of them may make the client.
     if uses_retape(item):
@@ -95,9 +108,9 @@ def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Gen
     known = stash.setdefault(_PARAMETERS, {})
     inherited = [each for name in fixturedef.argnames for each in known.get(name, ())]
     parameters = known[fixturedef.argname] = [*inherited, *_parameter(request)]
-    if _SUITE in stash:
-        suite, began = stash[_SUITE], stash[_BEGAN]
-        yield from suite.around_fixture(fixturedef, request, "-".join(parameters), began)
+    if (user := stash.get(_FIRST_USERS, {}).get(fixturedef)) or _SUITE in stash:
+        suite, began = _suite(request.config), stash[_BEGAN]
+        yield from suite.around_fixture(fixturedef, request, "-".join(parameters), began, user)
     else:
         yield
 

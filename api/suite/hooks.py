@@ -1,7 +1,7 @@
 """What the pytest plugin does for the tests that use it."""
 
 from collections.abc import Callable, Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", 
 
 
 class Suite:
+    """The state of one pytest run: its settings, and the recording of the current test."""
+
     def __init__(self, config: pytest.Config) -> None:
         try:
             self._settings = load_settings(config.rootpath)
@@ -44,14 +46,7 @@ class Suite:
 
     def point_process_here(self) -> None:
         """For clients that are made at import time. Each test then switches the cassette."""
-        environ, url = overlay.beneath(), background().server.url()
-        if self._settings.get("mode", "replay") == "replay":
-            settings = agent_settings(replay_routes(()), url, environ)
-        else:
-            routes = recording_routes(self._settings.get("upstream", ()), environ)
-            # Tests that have their cassette need no key, but a client must be made with one.
-            settings = absent_keys(environ) | agent_settings(routes, url, environ)
-        self._release = overlay.apply(settings)
+        self._release = _point_process_here(self._settings)
 
     def release_process(self) -> None:
         if self._release:
@@ -66,15 +61,7 @@ class Suite:
 
     def recording(self, item: pytest.Item) -> Recording:
         if self._current is None:
-            options: dict[str, Any] = {}
-            for marker in reversed(list(item.iter_markers("retape"))):
-                if len(marker.args) > 1:
-                    raise RetapeError("the marker takes one cassette. Give the rest as keywords.")
-                options |= marker.kwargs
-            options.pop("cassette", None)
-            if self._only_replays:
-                options.pop("mode", None)
-            settings = self._current_settings = with_overrides(self._settings, options)
+            settings = self._current_settings = self._settings_of(item)
             if shared := named_cassette(item):
                 settings["test"] = owner_name(item, shared)
                 if settings.get("mode") == "overwrite":
@@ -84,16 +71,29 @@ class Suite:
         return self._current
 
     def around_fixture(
-        self, definition: Any, request: pytest.FixtureRequest, parameters: str, began: float
+        self,
+        definition: Any,
+        request: pytest.FixtureRequest,
+        parameters: str,
+        began: float,
+        user: pytest.Item | None,
     ) -> Generator[None, Any]:
-        """Wraps the setting up of a fixture that outlives a test, and its tearing down."""
+        """Wraps the setting up of a fixture that outlives a test, and its tearing down.
+
+        `user` is a test that uses retape and this fixture, though another may be setting it up.
+        """
         is_builtin = definition.func.__module__.startswith("_pytest.")
         # pytest's own class and module fixtures run the user's `setup_module` and the like.
-        if (is_builtin and definition.scope == "session") or not (self._current or self._release):
+        is_pointed = bool(self._current or self._release)
+        if (is_builtin and definition.scope == "session") or not (is_pointed or user):
             yield
             return
         path, owner = fixture_place(definition, request, parameters)
         settings = self._current_settings if self._current else self._settings
+        if user and not self._current:
+            # A wrong marker is reported by its own test.
+            with suppress(RetapeError):
+                settings = self._settings_of(user)
         whole = _runs_all(request.session, only_modules=definition.scope in ("class", "module"))
         if settings.get("mode") == "overwrite" and not whole:
             # The recordings of the tests that are left out were made with its old answers.
@@ -103,7 +103,10 @@ class Suite:
         request.addfinalizer(teardown.close)
         result = None
         try:
-            with recorder.recording(owner, self._current) as phase:
+            with ExitStack() as pointed:
+                if not is_pointed:
+                    pointed.callback(_point_process_here(settings))
+                phase = pointed.enter_context(recorder.recording(owner, self._current))
                 result = yield
                 phase.error = result.exception
         except (RetapeError, RunFailed) as error:
@@ -143,6 +146,17 @@ class Suite:
             except (RetapeError, RunFailed) as error:
                 result.force_exception(_failure(error))
 
+    def _settings_of(self, item: pytest.Item) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        for marker in reversed(list(item.iter_markers("retape"))):
+            if len(marker.args) > 1:
+                raise RetapeError("the marker takes one cassette. Give the rest as keywords.")
+            options |= marker.kwargs
+        options.pop("cassette", None)
+        if self._only_replays:
+            options.pop("mode", None)
+        return with_overrides(self._settings, options)
+
     def _all_that_share(self, cassette: Path, session: pytest.Session) -> list[str]:
         """Empty unless this is a run of the whole suite."""
         if not _runs_all(session, only_modules=False):
@@ -162,6 +176,16 @@ class Suite:
         if self._current:
             self._current.close(succeeded=False)
         self.release_process()
+
+
+def _point_process_here(settings: dict[str, Any]) -> Callable[[], None]:
+    """Gives the function that undoes it."""
+    environ, url = overlay.beneath(), background().server.url()
+    if settings.get("mode", "replay") == "replay":
+        return overlay.apply(agent_settings(replay_routes(()), url, environ))
+    routes = recording_routes(settings.get("upstream", ()), environ)
+    # Tests that have their cassette need no key, but a client must be made with one.
+    return overlay.apply(absent_keys(environ) | agent_settings(routes, url, environ))
 
 
 def _runs_all(session: pytest.Session, *, only_modules: bool) -> bool:

@@ -1,13 +1,15 @@
 """The environment that points an unmodified agent at the proxy."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ...proxy.routes import MOCK_ORIGIN, Routes
 from ...store.redact.placeholders import PLACEHOLDER_KEY
 from ...wire.hosts import PROVIDER_KEY_VARIABLES, VENDORS
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# openai-agents uploads its traces to OpenAI whatever the base URL is.
+_NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
 def pointing_at(routes: Routes, url: str) -> dict[str, str]:
@@ -19,28 +21,27 @@ def agent_settings(routes: Routes, url: str, environ: Mapping[str, str]) -> dict
     settings = pointing_at(routes, url) | no_proxy(environ)
     if routes.offline:
         return settings | placeholder_keys(environ)
-    for name, vendor in VENDORS.items():
-        route, _ = routes.pick(f"/_/{name}/")
-        # The mock needs no key, but SDKs refuse to start without one.
-        if route.origin == MOCK_ORIGIN and not any(map(environ.get, vendor.key_variables)):
-            settings[vendor.key_variables[0]] = PLACEHOLDER_KEY
-    return settings
+    mocked = [name for name in VENDORS if routes.pick(f"/_/{name}/")[0].origin == MOCK_ORIGIN]
+    return settings | _absent_keys(mocked, environ)
 
 
 def placeholder_keys(environ: Mapping[str, str]) -> dict[str, str]:
     """With these, a request that goes around the proxy cannot spend or leak a real key."""
     present = [name for name in PROVIDER_KEY_VARIABLES if name in environ]
     needed = [vendor.key_variables[0] for vendor in VENDORS.values()]
-    # openai-agents uploads its traces to OpenAI whatever the base URL is.
-    return dict.fromkeys([*present, *needed], PLACEHOLDER_KEY) | {
-        "OPENAI_AGENTS_DISABLE_TRACING": "1"
-    }
+    return dict.fromkeys([*present, *needed], PLACEHOLDER_KEY) | _NO_TRACING
 
 
 def absent_keys(environ: Mapping[str, str]) -> dict[str, str]:
-    """Placeholders for the vendors whose key is not set, since SDKs refuse to start without one."""
-    vendors = (v for v in VENDORS.values() if not any(map(environ.get, v.key_variables)))
-    return {vendor.key_variables[0]: PLACEHOLDER_KEY for vendor in vendors}
+    """For a run that may replay or record. The user's own values stay."""
+    no_tracing = {name: value for name, value in _NO_TRACING.items() if name not in environ}
+    return _absent_keys(VENDORS, environ) | no_tracing
+
+
+def _absent_keys(vendors: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """Placeholders for those whose key is not set, since SDKs refuse to start without one."""
+    names = (VENDORS[vendor].key_variables for vendor in vendors)
+    return {each[0]: PLACEHOLDER_KEY for each in names if not any(map(environ.get, each))}
 
 
 def no_proxy(environ: Mapping[str, str]) -> dict[str, str]:

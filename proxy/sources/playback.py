@@ -21,9 +21,15 @@ if TYPE_CHECKING:
 
 # An agent in a loop can miss without end, and each explanation reads every recording's sketch.
 _MISSES_KEPT = 100
+_NO_SECRET = (
+    "a new request was not sent, because it holds a placeholder where {} had issued a secret. "
+    "A cassette does not keep secrets, so record the whole run again with --overwrite."
+)
 
 
 class Playback:
+    """Answers each request with its recording, or else with a miss or a live answer."""
+
     def __init__(
         self,
         library: Library,
@@ -69,13 +75,15 @@ class Playback:
     def lend(self, cassettes: Callable[[], Sequence[Cassette]] | None) -> None:
         """They are opened only if a request has no recording here."""
 
-        def lender() -> Playback:
+        def open_lender() -> Playback:
             own = self.library
             library = Library(cassettes() if cassettes else (), own.matcher, own.redactor)
             routes = replay_routes(library.cassettes)
-            return Playback(library, routes, self._environ, speed=None, remedy=self._remedy)
+            lender = Playback(library, routes, self._environ, speed=None, remedy=self._remedy)
+            lender.refusals = self.refusals
+            return lender
 
-        self._lender = cache(lender) if cassettes else None
+        self._lender = cache(open_lender) if cassettes else None
 
     def answer_to(self, call: Call) -> Response | None:
         asked, recording, _ = self._find(call)
@@ -91,20 +99,22 @@ class Playback:
         asked, recording, held = (*found, ()) if found else self._find(call)
         if recording is None and self._lender and (lent := self._lender().answer_to(call)):
             # Unlike a replay of its own, a recorder keeps a copy of this.
-            call.origin = "lent"
+            call.origin = "refused" if call.origin == "refused" else "lent"
             await play(lent, call, sink)
         elif self._fallback and (recording is None or self._is_to_renew(call, asked, recording)):
-            await self._fallback(call, sink)
+            if issuer := self._secrets.issuer(call.request):
+                await sink.send(self._refusal(call, issuer, _NO_SECRET.format(issuer)))
+            else:
+                await self._fallback(call, sink)
         elif recording is None:
             await self._miss(call, asked, sink)
         else:
-            try:
-                response = self._answer(call, asked, recording, held)
-            except UnsafeFolder as error:
-                call.origin, call.detail = "refused", self.library.redactor.text(str(error))
-                self.refusals[recording] = call.detail
-                response = own_error(call.request, 400, call.detail)
-            await play(response, call, sink)
+            await play(self._answer(call, asked, recording, held), call, sink)
+
+    def _refusal(self, call: Call, recording: Recording, reason: str) -> Response:
+        call.origin, call.detail = "refused", self.library.redactor.text(reason)
+        self.refusals[recording] = call.detail
+        return own_error(call.request, 400, call.detail)
 
     def _find(self, call: Call) -> "tuple[Asked, Recording | None, Sequence[Step]]":
         request, detours = self._secrets.redacted(call.request), self._detours
@@ -158,10 +168,13 @@ class Playback:
         response = paced(
             library.response(recording), self._speed, retried=not library.is_last(recording)
         )
-        response = relocated(response, recording.request, request, normal, library.matcher)
+        try:
+            response = relocated(response, recording.request, request, normal, library.matcher)
+        except UnsafeFolder as error:
+            return self._refusal(call, recording, str(error))
         if normal.has_secrets or recording.key != normal.key:
             self._secrets.note(recording, request)
-        response = self._secrets.restored(recording, request, response)
+        response = self._secrets.restored(recording, call.request, response)
         if not (detours := self._detours):
             return response
         served = detours.serve(recording, request, normal, response, held, again=again)

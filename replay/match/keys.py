@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from blake3 import blake3
 
 from ...store.redact.names import is_credential
-from ...store.redact.placeholders import CUE, REDACTED, plain
+from ...store.redact.placeholders import CUE, REDACTED, plain, plain_text
 from ...wire import coding_agents as agents
 from ...wire.endpoints import Protocol
 from ...wire.http.exchange import Headers, Request, header
@@ -25,7 +25,7 @@ from .user_rules import UserRules
 
 # Raise this with any change to how keys are made, or to what is redacted before they are.
 # The data in wire/places.py and wire/agents.py is part of the fingerprint by itself.
-_RULES_VERSION = 5
+_RULES_VERSION = 6
 _MULTIPART_BOUNDARY = re.compile(r'(?i)multipart/.*boundary="?([^";]+)')
 _find_secrets = scanner([CUE])
 
@@ -66,7 +66,7 @@ class Matcher:
         query = self._user.query(query) if self._user else query
         operation = endpoint.operation
         if not endpoint.protocol:
-            operation = _plain(operation)
+            operation = plain_text(operation)
             if wanted := header(request.headers, "range"):
                 query.append(("(Range)", wanted))
         has_secrets = bool(_find_secrets(request.body))
@@ -157,15 +157,9 @@ def _renumber(body: Any, paths: list[str]) -> None:
 def _query(query: str) -> list[tuple[str, str]]:
     """Without the credentials, which redaction has told from values that only have such a name."""
     pairs = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
-    pairs = [(name, _plain(value)) for name, value in pairs]
+    pairs = [(name, plain_text(value)) for name, value in pairs]
     kept = [(n, v) for n, v in pairs if not (is_credential(n) and (not v or v.endswith(REDACTED)))]
     return sorted(kept, key=lambda pair: pair[0])
-
-
-def _plain(text: str) -> str:
-    if "REDACTED" not in text:
-        return text
-    return plain(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
 
 def _opaque_body(headers: Headers, body: bytes) -> bytes:

@@ -9,10 +9,11 @@ from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from string import whitespace
+from urllib.parse import parse_qsl, unquote_to_bytes
 
-from ...store.redact.bodies import Edit, edit_response
+from ...store.redact.bodies import Edit, edit_response, numbers_in
 from ...store.redact.looks import escaped, is_distinctive
-from ...store.redact.placeholders import ANY, CUE, NUMBERED, Numbers, plain, respelt
+from ...store.redact.placeholders import ANY, CUE, NUMBERED, Numbers, plain_text, respelt
 from ...wire.framing.frames import Framing
 from ...wire.http.exchange import Request, Response
 from ...wire.json.exact import dumps
@@ -28,12 +29,16 @@ _NOT_OUTLINE = bytes(set(range(256)) - set(b'"' + whitespace.encode()))
 
 
 class Secrets:
+    """Connects the secrets of a live run with the placeholders of its recordings."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
         self._numbers = Numbers(_FIRST_LIVE_NUMBER)
         self._asked: deque[tuple[Recording, Request]] = deque(maxlen=_REQUESTS_KEPT)
         # Whether each recording that has played holds a numbered placeholder in its answer.
         self._repeats: dict[Recording, bool] = {}
+        # The placeholders that the agent has been given, each with the recording that held it.
+        self._handed_out: dict[bytes, Recording] = {}
 
     def redacted(self, request: Request) -> Request:
         return self._library.redactor.request(request, self._numbers)
@@ -54,10 +59,10 @@ class Secrets:
         self._asked.append((recording, request))
 
     def restored(self, recording: Recording, request: Request, response: Response) -> Response:
-        """With the live value of each secret that it repeats from a request."""
+        """With the live value of each secret that it repeats. `request` is not redacted."""
         if not self._repeats.get(recording, True):
             return response
-        wanted = _numbers_in(request, response)
+        wanted = numbers_in(request, response)
         self._repeats[recording] = bool(wanted)
         values: dict[bytes, bytes] = {}
         for earlier, asked in reversed(self._asked):
@@ -65,7 +70,22 @@ class Secrets:
                 break
             if (earlier.cassette, earlier.owner) == (recording.cassette, recording.owner):
                 values = self._values(earlier, asked) | values
+        if not wanted <= values.keys():
+            values = _from_head(recording.request(), request) | values
+        self._handed_out |= dict.fromkeys(wanted - values.keys(), recording)
         return _filled(request, response, {n: values[n] for n in wanted if n in values})
+
+    def issuer(self, request: Request) -> Recording | None:
+        """The recording whose placeholder this live request takes for a real secret.
+
+        In a model's history one does no harm.
+        """
+        if not self._handed_out:
+            return None
+        body = b"" if request.endpoint.protocol else request.body
+        sent = unquote_to_bytes(ascii([request.url, request.headers]).encode() + body)
+        issuers = (self._handed_out.get(number) for number, _ in NUMBERED.findall(sent))
+        return next(filter(None, issuers), None)
 
     def _values(self, recording: Recording, request: Request) -> dict[bytes, bytes]:
         """The live secrets, by the recording's numbers."""
@@ -97,16 +117,22 @@ class Secrets:
         return outlines
 
 
-def _numbers_in(request: Request, response: Response) -> set[bytes]:
-    numbers: set[bytes] = set()
+def _head(request: Request) -> dict[str, str]:
+    """Its header values and query parameters, by name."""
+    return dict([*parse_qsl(request.endpoint.query), *request.headers])
 
-    def read(body: bytes, _: Framing) -> list[Edit]:
-        numbers.update(number for number, _letter in NUMBERED.findall(body))
-        return []
 
-    # An editor sees inside the messages that wrap their payloads.
-    edit_response(request, response, read)
-    return numbers
+def _from_head(recorded: Request, sent: Request) -> dict[bytes, bytes]:
+    """The live secrets that stand where the recording's URL or headers have a number."""
+    values: dict[bytes, bytes] = {}
+    live = _head(sent)
+    for name, value in _head(recorded).items():
+        if CUE.decode() in value:
+            texts = (text.encode(errors="replace") for text in (value, live.get(name, "")))
+            for placeholder, secret in _aligned(*texts) or ():
+                if number := NUMBERED.fullmatch(placeholder):
+                    values[number[1]] = secret
+    return values
 
 
 def _text(normal: Normal) -> bytes:
@@ -182,5 +208,4 @@ def _in_arguments(text: str, values: dict[bytes, bytes]) -> str:
 
 def hidden(library: Library, text: str) -> str:
     """A text from an answer, as the key of a request that repeats it would have it."""
-    data = library.redactor.scrub(text.encode(errors="surrogatepass"))
-    return (plain(data) if CUE in data else data).decode(errors="surrogatepass")
+    return plain_text(library.redactor.text(text))

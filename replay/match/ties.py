@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ...store.redact.callers import CALLER_HEADER
-from ...store.redact.placeholders import plain
+from ...store.redact.placeholders import plain_text
 from ...store.redact.redactor import Redactor
 from ...wire.http.exchange import Headers, Request
 
@@ -62,8 +62,7 @@ def _values(headers: Headers) -> Values:
     values: Values = {}
     for name, value in headers:
         if _counts(name):
-            if "REDACTED" in value:
-                value = plain(value.encode(errors="replace")).decode()
+            value = plain_text(value)
             values[name] = f"{values[name]}, {value}" if name in values else value
     return values
 

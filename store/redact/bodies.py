@@ -11,6 +11,7 @@ from zlib import crc32
 from ...wire.fragments import Span
 from ...wire.framing.frames import Framing, framing_of, split
 from ...wire.http.exchange import Request, Response
+from .placeholders import NUMBERED
 
 # Replace the bytes from the start to the end with these.
 Edit = tuple[int, int, bytes]
@@ -49,6 +50,19 @@ def edit_response(request: Request, response: Response, editor: Editor) -> Respo
     if framing is Framing.EVENT_STREAM:
         return _applied(response, _message_edits(response.body, editor))
     return _applied(response, editor(response.body, framing))
+
+
+def numbers_in(request: Request, response: Response) -> set[bytes]:
+    """The numbers of the placeholders in its body."""
+    numbers: set[bytes] = set()
+
+    def read(body: bytes, _: Framing) -> list[Edit]:
+        numbers.update(number for number, _letter in NUMBERED.findall(body))
+        return []
+
+    # An editor sees inside the messages that wrap their payloads.
+    edit_response(request, response, read)
+    return numbers
 
 
 def _applied(response: Response, edits: list[Edit]) -> Response:

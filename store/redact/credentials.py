@@ -10,7 +10,7 @@ from ...wire.http.exchange import Headers, Request
 from .finder import SecretFinder
 from .looks import reads_as_words
 from .names import ACCOUNT_HEADERS, Strength, is_credential, strength
-from .placeholders import REDACTED, fingerprinted
+from .placeholders import NUMBERED, REDACTED, fingerprinted
 
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|key|api-key) +")
 _SESSION_COOKIE = re.compile(
@@ -69,6 +69,8 @@ class Credentials:
     def _hidden(self, value: str) -> str:
         scheme = found[0] if (found := _SCHEME.match(value)) else ""
         secret = value[len(scheme) :].strip()
+        if NUMBERED.fullmatch(_bytes(secret)):
+            return value
         if " " not in secret:
             self.learn(secret)
         if scheme.lower().startswith("basic"):

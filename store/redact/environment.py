@@ -5,19 +5,33 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from .finder import by_pattern
-from .looks import reads_as_words
-from .names import is_secret_variable
+from .looks import is_distinctive, is_stand_in, reads_as_words
+from .names import Strength, is_secret_variable, variable_strength
 
 # GOOGLE_APPLICATION_CREDENTIALS, for one, names a file.
 _PATH = re.compile(
     r"[\w~./@ -]+\.(?:json|pem|key|p8|p12|pfx|crt|txt|ya?ml|toml|ini|env)"
     r"|(?:~|\.{0,2})(?:/[a-z0-9_.-]+)+/?|(?:~|/Users|/home|/root|/etc|/run|/var|/tmp)/[\w./@ -]+"
 )
+# A shorter one would be found in most texts.
+_SHORTEST_WORD = 6
+_SWITCH = re.compile(rb"(?i)always|disabled|enabled|prompt")
 
 
 def secrets_in(environ: Mapping[str, str]) -> list[bytes]:
     """The value of each secret-named variable, and any password or token inside another."""
     return [secret for name, value in environ.items() for secret in _of_variable(name, value)]
+
+
+def words_in(environ: Mapping[str, str]) -> list[bytes]:
+    """The passwords and keys that are as short and plain as a word of ordinary text."""
+    named = (value for name, value in environ.items() if variable_strength(name) >= Strength.SECRET)
+    return [
+        word
+        for word in (value.strip().encode(errors="surrogateescape") for value in named)
+        if len(word) >= _SHORTEST_WORD
+        and not (is_distinctive(word) or is_stand_in(word) or _SWITCH.fullmatch(word))
+    ]
 
 
 @lru_cache(maxsize=2048)

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 # A terminal's colour code, raw or inside JSON.
 COLOUR = rb"(?:\x1b|\\++u001[bB])\[[\d;]*+[mK]"
 
+_LINE_BREAK = re.compile(rb"\n|\\++n")
 _PIECE = re.compile(rb"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _SEGMENT = re.compile(rb"[A-Za-z0-9]+")
 _ABBREVIATION = re.compile(rb"[A-Za-z][0-9]|[a-z]{1,5}|[A-Z]{1,5}")
@@ -101,6 +103,14 @@ def is_distinctive(value: bytes) -> bool:
 def starts_token(data: bytes, start: int) -> bool:
     """Whether no word runs on into this place. An escape or a colour code ends in a letter."""
     return bool(_TOKEN_START.search(data[max(0, start - 24) : start]))
+
+
+def lines(data: bytes, low: int, high: int) -> Iterator[tuple[int, int]]:
+    """The span of each line in this stretch, whose line breaks may be escaped."""
+    for found in _LINE_BREAK.finditer(data, low, high):
+        yield low, found.start()
+        low = found.end()
+    yield low, high
 
 
 def unescaped(spelling: bytes, levels: int = 3) -> bytes:

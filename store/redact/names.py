@@ -128,12 +128,12 @@ def is_credential(name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def is_secret_variable(name: str) -> bool:
-    spelt = name.encode(errors="replace")
-    words = words_of(spelt)
-    if name in ("PWD", "OLDPWD") or not words:
-        return False
-    if b"".join(words).endswith(_ALSO_IN_VARIABLES):
-        return True
+def variable_strength(name: str) -> Strength:
     # With the underscore, a name such as TOKEN is read as a variable's.
-    return strength(b"_" + spelt.upper()) > Strength.NONE
+    spelt = b"_" + name.upper().encode(errors="replace")
+    return Strength.NONE if name in ("PWD", "OLDPWD") else strength(spelt)
+
+
+def is_secret_variable(name: str) -> bool:
+    joined = b"".join(words_of(name.encode(errors="replace")))
+    return joined.endswith(_ALSO_IN_VARIABLES) or variable_strength(name) > Strength.NONE

@@ -31,6 +31,12 @@ def plain(data: bytes) -> bytes:
     return _KEY_LINES.sub(MARK, _ANY_SPELLING.sub(MARK, data))
 
 
+def plain_text(text: str) -> str:
+    if CUE.decode() not in text:
+        return text
+    return plain(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+
+
 def fingerprinted(value: str) -> str:
     """For a random value that may be a credential or a name: hidden, and still told apart."""
     return f"[REDACTED~{sha256(value.encode(errors='surrogatepass')).hexdigest()[:8]}]"

@@ -4,9 +4,10 @@ import re
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from .cues import Cue, Found
-from .looks import is_distinctive, is_stand_in, reads_as_words
+from .looks import is_distinctive, is_stand_in, lines, reads_as_words
 
 _SLASH = rb"\\*+/"
 _USER = rb"""[^\s:/?#"'\\<>]{0,200}+"""
@@ -20,7 +21,6 @@ _PAIR = re.compile(rb'\\*"([\w-]{1,100})\\*": ?\\*"(?:[A-Za-z]{1,20} )?([^"\\\s]
 _DESCRIBES = re.compile(rb"(?i)accept.*|content-type|user-agent|.*version|.*-beta")
 _MCP = re.compile(rb'"(?:server_url|server_label|mcp|mcp_?[sS]ervers?)\\*"')
 _SECTION = re.compile(rb'(?:(?<=[\s"+-])|(?<=\\[nt]))(?:d|stringD)ata\\*"?:')
-_LINE_BREAK = re.compile(rb"\n|\\++n")
 _YAML_ENTRY = re.compile(rb"""(?<![\w.\\-])[\w.-]+:(?: +(?:\\*["'])?([^\s"'\\]+)|(?=\\|\s|$))""")
 _JSON_ENTRY = re.compile(rb'(?:\s|\\+n|[{,])++\\*"[\w.-]+\\*": ?\\*"([^\s"\\]+)\\*"')
 _COOKIE = re.compile(rb"=([\w%+/=.~:-]{16,})")
@@ -111,17 +111,15 @@ def _kubernetes_data(data: bytes, start: int, _: re.Match[bytes]) -> list[Found]
 
 def _yaml_entries(data: bytes, section: re.Match[bytes]) -> Iterator[re.Match[bytes]]:
     """Those that stand further right than the section's name, whatever starts their lines."""
-    earlier = _LINE_BREAK.finditer(data, max(0, section.start() - 200), section.start())
-    column = section.start() - max((found.end() for found in earlier), default=0)
-    breaks = _LINE_BREAK.finditer(data, section.end(), section.end() + 100_000)
-    for line in breaks:
-        following = _LINE_BREAK.search(data, line.end())
-        end = following.start() if following else len(data)
-        if entry := _YAML_ENTRY.search(data, line.end(), end):
-            if entry.start() - line.end() <= column:
+    *_, (line_start, _) = lines(data, max(0, section.start() - 200), section.start())
+    column = section.start() - line_start
+    following = lines(data, section.end(), min(len(data), section.end() + 100_000))
+    for start, end in islice(following, 1, None):
+        if entry := _YAML_ENTRY.search(data, start, end):
+            if entry.start() - start <= column:
                 return
             yield entry
-        elif b"#" not in data[line.end() : end]:
+        elif b"#" not in data[start:end]:
             return
 
 
@@ -164,6 +162,12 @@ CUES = [
     Cue(b" -a ", _ARGUMENT, _secret(_real, _IN_COMMAND % b"redis-cli")),
     # An Azure Function's key.
     Cue(b"code=", rb"(?P<secret>[\w/+-]{20,}+(?:=|%3[Dd]){1,2})", _secret(_random, _PARAMETER)),
+    # Azure calls an account's two keys `primaryKey` and `secondaryKey`.
+    Cue(
+        b"aryKey",
+        rb'\\*": ?\\*"(?P<secret>[A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==)',
+        _secret(_random),
+    ),
     Cue(b"IDENTIFIED BY ", rb"'(?P<secret>[^'\"\\\s]{4,200})'", _secret(_real)),
     Cue(
         b"Basic ",

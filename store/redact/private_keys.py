@@ -5,17 +5,16 @@ lines is kept, and each line is a secret of its own, so it is known wherever it 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ...wire.fragments import Span
 from .cues import Cue, Found
-from .looks import COLOUR, reads_as_words
+from .looks import COLOUR, lines, reads_as_words
 
 _LONGEST_KEY = 40_000
 # Room for a PGP key's headers, or for a tool's note that it left some lines out.
 _OTHER_LINES = 5
 _FULL_LINE = 20
-_LINE_BREAK = re.compile(rb"\n|\\++n")
 _RUN = re.compile(
     rb"%s|((?:[A-Za-z0-9+/=]|\\++(?:/|u00(?:2[bB]|3[dD])))++)|\\++(?:u....|[rt])" % COLOUR
 )
@@ -34,27 +33,20 @@ def _key(data: bytes, start: int, rest: re.Match[bytes]) -> list[Found]:
         if (armour := data.rfind(b"----", low, high)) >= 0:
             low = armour + 4
         low = max([low, *(member.end() for member in _MEMBER_START.finditer(data, low, high))])
-        return _key_lines(data, reversed(list(_lines(data, low, high))), from_end=True)
+        return _key_lines(data, reversed(list(lines(data, low, high))), from_end=True)
     low, high = rest.end(), min(len(data), rest.end() + _LONGEST_KEY)
     for boundary in (_ARMOUR, _MEMBER_END):
         if found := boundary.search(data, low, high):
             high = found.start()
-    return _key_lines(data, _lines(data, low, high), from_end=False)
+    return _key_lines(data, lines(data, low, high), from_end=False)
 
 
-def _lines(data: bytes, low: int, high: int) -> Iterator[Span]:
-    for found in _LINE_BREAK.finditer(data, low, high):
-        yield low, found.start()
-        low = found.end()
-    yield low, high
-
-
-def _key_lines(data: bytes, lines: Iterable[Span], *, from_end: bool) -> list[Found]:
+def _key_lines(data: bytes, spans: Iterable[Span], *, from_end: bool) -> list[Found]:
     """A key's last line is short, and counts only because it lies next to a full one."""
     found: list[Found] = []
     short: list[Found] = []
     since_full = 0
-    for low, high in lines:
+    for low, high in spans:
         runs = [_bare(data, *run.span()) for run in _RUN.finditer(data, low, high) if run[1]]
         full = [run for run in runs if _is_full(data[run.start : run.end])]
         last = runs[-1:] if runs and runs[-1] not in full and _is_tail(data, runs[-1]) else []

@@ -11,15 +11,15 @@ from ...wire.framing.frames import Framing, event_ends
 from ...wire.http.exchange import Exchange, Execution, Headers, Request, Response
 from ...wire.json.exact import dumps, loads_exact
 from ..cassette import Cassette
-from .bodies import Edit, edit_response, edited, spread
+from .bodies import Edit, edit_response, edited, numbers_in, spread
 from .callers import Callers
 from .credentials import Credentials
 from .cues import Found
-from .environment import secrets_in
+from .environment import secrets_in, words_in
 from .finder import SecretFinder
 from .looks import looks_random, unescaped
 from .names import is_credential
-from .placeholders import MARK, NUMBERED, Numbers
+from .placeholders import MARK, NUMBERED, REDACTED, Numbers
 from .user_rules import SecretRules
 
 _QUERY = re.compile(r'\?[^\s>"]+')
@@ -41,6 +41,8 @@ class Redactor:
         own = [*secrets_in(environ or {}), *(key.encode(errors="replace") for key in keys)]
         for secret in own:
             self._finder.known.learn(secret, certain=True)
+        for word in words_in(environ or {}):
+            self._finder.known.learn_word(word)
         self._finder.known.keep_these()
         self._credentials = Credentials(self._finder, set(own))
         self.callers = Callers(self._finder)
@@ -63,6 +65,16 @@ class Redactor:
 
     def learn(self, secret: bytes) -> None:
         self._finder.known.learn(secret, certain=True)
+
+    @property
+    def secrets_learned(self) -> int:
+        return self._finder.known.count
+
+    def finds_known(self, exchange: Exchange) -> bool:
+        """Whether an exchange that it has redacted holds a secret that it has learned since."""
+        request, response = exchange.request, exchange.response
+        head = ascii([request.url, request.headers, response.headers]).encode()
+        return any(map(self._finder.known.find, (head, request.body, response.body)))
 
     def continue_after(self, stored: bytes) -> None:
         """Takes bytes of a cassette that is being added to, so that no number is used twice."""
@@ -102,6 +114,8 @@ class Redactor:
             edits = self._stored_edits(request.body, found, from_model=False)
             request.body = edited(request.body, edits)
             self._new_in_response -= {placeholder for _, _, placeholder in edits}
+        if response.body is not original.body:
+            self._number_echoes(exchange.request, request, numbers_in(request, response))
         if self._warn and self._new_in_response:
             self._warn_of_lost_arguments(request, response)
         return Exchange(request, response, exchange.started)
@@ -150,6 +164,16 @@ class Redactor:
         value = _QUERY.sub(lambda found: self._credentials.url(found[0]), value)
         line = self.text(f"{name}: {value}")
         return line.removeprefix(f"{name}: ")
+
+    def _number_echoes(self, sent: Request, stored: Request, echoed: set[bytes]) -> None:
+        """Numbers each secret of the URL or a header that the answer repeats, for replay."""
+        for number in echoed:
+            if secret := self._numbers.secrets.get(int(number)):
+                mark = f"[REDACTED:{int(number)}]"
+                numbered = partial(_numbered, secret.decode(errors="replace"), mark)
+                stored.url = numbered(sent.url, stored.url)
+                for place, (name, value) in enumerate(sent.headers):
+                    stored.headers[place] = name, numbered(value, stored.headers[place][1])
 
     def _edits(self, data: bytes, numbers: Numbers) -> list[Edit]:
         return [
@@ -206,6 +230,10 @@ class Redactor:
                     f"a secret that no request held was redacted from the arguments of {call.name}"
                     ", so on replay that tool gets a placeholder. If it is none, pass --keep REGEX."
                 )
+
+
+def _numbered(secret: str, placeholder: str, sent: str, stored: str) -> str:
+    return sent.replace(secret, placeholder) if sent.replace(secret, REDACTED) == stored else stored
 
 
 def _parsed(data: bytes) -> Any:

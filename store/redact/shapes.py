@@ -61,6 +61,7 @@ _SHAPES = {
     "Artifactory": ("AKCp cmVmd", _ALNUM + "{59,70}"),
     "1Password": ("ops_eyJ", r"[\w+/-]{100,2000}=*"),
     "OpenShift": ("sha256~", _URL + "{43}"),
+    "Airtable": ("pat", _ALNUM + r"{14}\." + _HEX + "{64}"),
     "age": ("AGE-SECRET-", "KEY-1[A-Z0-9]{58}"),
     "JSON Web Tokens": ("eyJ", _URL + r"{10,2000}\.[\w-]{0,20000}(?:\.[\w-]{8,20000}){1,3}"),
 }
@@ -71,6 +72,8 @@ _INSIDE = {
     "Terraform Cloud": (_ALNUM + "{14}", ".atlasv1.", r"[\w=-]{60,80}"),
     "Telegram": (r"\d{8,12}", ":AA", _URL + "{32,34}"),
     "Mailchimp": (_HEX + "{32}", "-us", r"\d\d?"),
+    "Azure OpenAI and other Azure services": (_ALNUM + "{52}", "JQQJ99", _ALNUM + "{26}"),
+    "Discord": (r"[MNO][\w-]{23,27}", ".G", r"[\w-]{5}\.[\w-]{38}"),
     "Microsoft Entra": (r"[\w~.]{3}", "8Q~", r"[\w~.-]{31,34}"),
     "Microsoft Entra, older": (r"[\w~.]{3}", "7Q~", r"[\w~.-]{31,34}"),
 }
@@ -95,7 +98,7 @@ def _prefixed(data: bytes, start: int, rest: re.Match[bytes]) -> list[Found]:
 
 
 def _inside(lead: str, data: bytes, start: int, rest: re.Match[bytes]) -> list[Found]:
-    low = max(0, start - 32)
+    low = max(0, start - 64)
     # The digits of an escape are no part of it.
     low = max([low, *(escape.end() for escape in _ESCAPE.finditer(data, max(0, low - 5), start))])
     found = re.compile(rf"{lead}\Z".encode()).search(data, low, start)

@@ -22,7 +22,8 @@ _SQL_TYPES = {bool: Boolean, bytes: LargeBinary, float: Float, int: Integer, str
 def build(path: Path, commits: Iterable[Rows]) -> None:
     """Returns once the file is on the disk, so that a power cut cannot spoil what it replaces."""
     path.unlink(missing_ok=True)
-    with closing(sqlite3.connect(path)) as db:
+    # Nothing else knows of the file yet, and some network file systems have no locks.
+    with closing(sqlite3.connect(f"{path.as_uri()}?nolock=1", uri=True)) as db:
         fill(db, commits)
     with path.open("rb") as file:
         os.fsync(file.fileno())

@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ..cassette import Cassette
 from ..files import open_cassette
 from ..redact.redactor import Redactor
 from . import log
-from .reader import open_tape
+from .reader import open_tape, read_tape
 from .rows import Keying, RowMaker
 from .snapshots import Snapshots
 from .version_1 import Tape
@@ -44,9 +44,12 @@ class TapeWriter:
         """Under `overwrite` or `tentative`, the recording is made in NAME.tape.new."""
         self.path = path
         self._redactor = redactor
+        self._keying = keying
         self._rows = RowMaker(keying)
         self._issuers: OrderedDict[int, Exchange] = OrderedDict()
         self.has_exchanges = False
+        # How many secrets were known when the first exchange was stored.
+        self._secrets_known: int | None = None
         self._workspace = space = Workspace(path)
         self._held = ExitStack()
         try:
@@ -75,6 +78,8 @@ class TapeWriter:
     def add_exchange(self, number: int, exchange: Exchange) -> None:
         """`number` counts from 1 in each run. Adding a number again replaces its exchange."""
         exchange = self._redactor.exchange(exchange)
+        if self._secrets_known is None:
+            self._secrets_known = self._redactor.secrets_learned
         self._rows.add_exchange(number, exchange)
         for credential in self._redactor.take_fresh_credentials():
             self._redact_issuers(credential)
@@ -125,6 +130,8 @@ class TapeWriter:
                     self._set_stranger_aside()
                 self._snapshots.finish()
                 safe = True
+                if self._secrets_known != self._redactor.secrets_learned:
+                    self._remove_late_secrets()
                 if self._file == space.new:
                     self._put_original_back()
                     if not replaces(space.new):
@@ -152,6 +159,18 @@ class TapeWriter:
             if in_body or any(text in value for _, value in response.headers):
                 self._issuers[number] = self._redactor.exchange(stored)
                 self._rows.add_exchange(number, self._issuers[number])
+
+    def _remove_late_secrets(self) -> None:
+        """A value may be shown to be a secret only after exchanges that hold it were stored."""
+        redactor, stored = self._redactor, read_tape(str(self._file), None).cassette()
+        if any(map(redactor.finds_known, stored.exchanges)):
+            cleaned = (
+                redactor.exchange(each) if redactor.finds_known(each) else each
+                for each in stored.exchanges
+            )
+            commits = _commits(stored, cleaned, RowMaker(self._keying, stale=stored.reader().stale))
+            with self._workspace.draft(commits) as draft:
+                self._workspace.install(draft, self._file)
 
     def _put_original_back(self) -> None:
         space = self._workspace
@@ -204,17 +223,21 @@ def save_cassette(
 def replace_with(
     workspace: Workspace, cassette: Cassette, keying: Keying | None, *, stale: bool = False
 ) -> None:
-    def commits() -> Iterator[log.Rows]:
-        rows = RowMaker(keying, stale=stale)
-        for name, value in cassette.meta.items():
-            rows.add_meta(name, value)
-        for number, exchange in enumerate(cassette.exchanges, 1):
-            rows.add_exchange(number, exchange)
-            if rows.is_full:
-                yield rows.take()
-        for number, execution in enumerate(cassette.executions, 1):
-            rows.add_execution(number, execution)
-        yield rows.take()
-
-    with workspace.draft(commits()) as draft:
+    rows = RowMaker(keying, stale=stale)
+    with workspace.draft(_commits(cassette, cassette.exchanges, rows)) as draft:
         workspace.install(draft, workspace.target)
+
+
+def _commits(
+    cassette: Cassette, exchanges: Iterable[Exchange], rows: RowMaker
+) -> Iterator[log.Rows]:
+    """The rows of a whole cassette, with these exchanges for its own."""
+    for name, value in cassette.meta.items():
+        rows.add_meta(name, value)
+    for number, exchange in enumerate(exchanges, 1):
+        rows.add_exchange(number, exchange)
+        if rows.is_full:
+            yield rows.take()
+    for number, execution in enumerate(cassette.executions, 1):
+        rows.add_execution(number, execution)
+    yield rows.take()

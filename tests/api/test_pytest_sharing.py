@@ -161,6 +161,27 @@ def test_a_fixtures_requests_replay_whichever_test_runs_first(
     assert ("1 error" in output, "another topic" in output) == (True, True)
 
 
+@pytest.mark.parametrize("scope", ["module", "session"])
+def test_a_fixture_replays_though_a_test_without_retape_sets_it_up(suite, provider, scope):
+    tests = FIXTURE % (
+        scope,
+        "def test_plain(topic): assert topic == 'answer 1'\n@pytest.mark.retape",
+    )
+    passes(suite(tests, "--retape-mode=once", upstream=provider.url), 4)
+    live = {"OPENAI_BASE_URL": f"{provider.url}/v1"}
+    for selection, number in (("-q", 4), ("-k2", 1)):
+        passes(suite(tests, selection, "-v", upstream=DOWN, env=live), number)
+    assert len(provider.calls) == 5
+    shutil.rmtree(suite.folder.parent)
+    assert "failed" in suite(tests, upstream=DOWN, env=live)
+    assert len(provider.calls) == 5
+
+
+def test_a_suite_that_may_replay_uploads_no_traces(suite):
+    tests = "SEEN = os.environ['OPENAI_AGENTS_DISABLE_TRACING']\ndef test_a(): assert SEEN == '1'"
+    passes(suite(tests, "--retape-mode=once", ini="retape = true"), 1)
+
+
 def test_a_fixture_that_sends_nothing_leaves_nothing(suite, tmp_path):
     tests = (
         "@pytest.fixture(scope='session')\ndef db(): yield\ndef test_a(db, retape, tmp_path): pass"

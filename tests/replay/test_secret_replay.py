@@ -1,5 +1,6 @@
 """Redaction keeps secrets off the disk, and changes nothing that the agent does."""
 
+import base64
 import json
 import random
 import sys
@@ -226,3 +227,92 @@ def test_a_detour_matches_a_call_that_holds_a_secret(tape):
             proxy.ask(body=asked)
         asked["messages"].append({"role": "assistant", "content": C})
         assert written(proxy, CHAT, asked) == C
+
+
+@pytest.mark.parametrize("place", ["header", "query"])
+def test_a_credential_that_an_answer_echoes_comes_back_as_the_live_one(tape, place):
+    def sent(key):
+        if place == "query":
+            return f"/me?api_key={key}", b""
+        return "/me", b"", {"authorization": f"Bearer {key}"}
+
+    record(tape, lambda call: call.reply(b'{"you": "%s"}' % A.encode()), sent(A), sent(A))
+    retape("import", tape, "-o", tape, "--overwrite")
+    with Proxy("replay", tape, "--strict") as proxy:
+        assert [json.loads(proxy.ask(*sent(C)).body) for _ in range(2)] == [{"you": C}] * 2
+        assert proxy.stop() == 0
+    assert_nowhere(tape.parent, A)
+
+
+@pytest.mark.parametrize("word", ["sunshine", "482913"])
+def test_a_variables_plain_word_goes_where_it_stands_alone(tape, word):
+    text = f"it printed\n{word}\nin /srv/db"
+    record(tape, writing(text), (CHAT, chat(text)), env={"DB_PASSWORD": word})
+    assert_nowhere(tape.parent, f"n{word}")
+    live = text.replace(word, "moonlight")
+    with Proxy("replay", tape, env={"DB_PASSWORD": "moonlight"}) as proxy:
+        assert written(proxy, CHAT, chat(live)) == live
+
+
+@pytest.mark.parametrize("word", ["assistant", "content", "function", "sunshine"])
+def test_a_variables_plain_word_stays_in_names_and_in_the_models_own_prose(tape, word):
+    asked, said = chat(f"see /srv/{word}/{word}.txt", model=word), f"a day of {word}"
+    record(tape, writing(said), (CHAT, asked), env={"DB_PASSWORD": word})
+    assert b"REDACTED" not in tape.read_bytes()
+    with Proxy("replay", tape) as proxy:
+        assert written(proxy, CHAT, asked) == said
+
+
+def test_a_secret_goes_from_what_was_stored_before_it_was_known(tape):
+    def requests(secret):
+        return [chat(f"try {secret} there"), chat("go on"), chat(f"API_TOKEN={secret}")]
+
+    record(tape, writing(A), *((CHAT, body) for body in requests(A)))
+    assert_nowhere(tape.parent, A)
+    with Proxy("replay", tape, "--strict") as proxy:
+        assert written(proxy, CHAT, requests(C)[0]) == C
+        assert [proxy.ask(body=body).status for body in requests(C)[1:]] == [200, 200]
+
+
+def test_appending_never_sends_a_placeholder_for_an_issued_token(tape):
+    def answer(call):
+        call.reply(b'{"access_token": "%s"}' % A.encode())
+
+    with Provider(answer) as provider:
+        with Proxy("record", tape, "--upstream", provider.url) as proxy:
+            proxy.ask("/login")
+        with Proxy("record", tape, "--append", "--upstream", provider.url) as proxy:
+            token = json.loads(proxy.ask("/login").body)["access_token"]
+            assert proxy.ask("/pay", b"", {"authorization": f"Bearer {token}"}).status == 400
+            assert proxy.ask("/pay", urlencode({"t": token}).encode()).status == 400
+            assert (proxy.stop() != 0, len(provider.calls)) == (True, 1)
+    assert "--overwrite" in proxy.stderr
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/responses", {"tools": [{"type": "mcp", "server_url": "u", "authorization": A}]}),
+        ("/v1/responses", {"tools": [{"type": "mcp", "server_url": "u", "headers": {"X-T": A}}]}),
+        ("/v1/messages", {"mcp_servers": [{"type": "url", "url": "u", "authorization_token": A}]}),
+        (
+            CHAT,
+            {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": A}}}]},
+        ),
+        (CHAT, {"data_sources": [{"parameters": {"authentication": {"encoded_api_key": A}}}]}),
+        (CHAT, {"data_sources": [{"parameters": {"authentication": {"access_token": A}}}]}),
+    ],
+)
+def test_a_providers_own_credential_field_goes_and_matches_another_value(tape, path, fields):
+    body = ASKS[path]("hello") | fields
+    record(tape, writing("ok"), (path, body))
+    assert_nowhere(tape.parent, A)
+    with Proxy("replay", tape) as proxy:
+        assert written(proxy, path, json.loads(json.dumps(body).replace(A, C))) == "ok"
+
+
+def test_secrets_that_an_api_hands_out_go(tape):
+    cosmos = base64.b64encode(random.Random(2).randbytes(64)).decode()
+    issued = {"client_secret": {"value": A}, "value": "ek_" + "0f9e" * 8, "primaryKey": cosmos}
+    record(tape, lambda call: call.reply(json.dumps(issued).encode()), ("/v1/realtime/sessions",))
+    assert_nowhere(tape.parent, A, issued["value"], cosmos)

@@ -113,6 +113,8 @@ def test_a_report_on_version_1_is_held_to_todays_rules(tape):
     with Proxy("record", tape, "--append", "--upstream", "mock") as proxy:
         proxy.ask(body=chat("new"))
     assert "Zq81mPx4own7" not in retape("show", tape, "--format", "html").stdout
+    exported = retape("export", tape).stdout
+    assert ("REDACTED" in exported, "Zq81mPx4own7" in exported) == (True, False)
     assert b"Zq81mPx4own7" in tape.read_bytes()
     retape("import", tape, "-o", tape, "--overwrite")
     assert b"Zq81mPx4own7" not in tape.read_bytes()
