@@ -20,7 +20,7 @@ from .setup import RunEnding, Setup
 
 
 class Destination:
-    """A cassette of the session's own."""
+    """A cassette that one session alone records to."""
 
     def __init__(self, path: Path, setup: Setup, redactor: Redactor) -> None:
         self._path = path

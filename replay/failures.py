@@ -16,7 +16,7 @@ _PASSING_4XX = (408, 409, 425, 429)
 
 
 class Result(IntEnum):
-    """From worst to best."""
+    """How a request ended, from worst to best."""
 
     # An outage, a rate limit or a broken stream, which says nothing about the request.
     BROKEN = 0

@@ -42,7 +42,7 @@ class Recording:
 
 @dataclass(slots=True)
 class Asker:
-    """What a live request says besides its key."""
+    """What a live request says besides its key, which decides among equal recordings."""
 
     # Where it was sent. Equal addresses give equal fits.
     address: Hashable

@@ -26,6 +26,8 @@ class Phase:
 
 
 class FixtureRecorder:
+    """Opens the recording of a fixture that outlives a test, for each of its phases."""
+
     def __init__(self, path: Path, settings: Mapping[str, Any], began: float, how: str) -> None:
         """`began` is when this run of the suite started."""
         self._path = path

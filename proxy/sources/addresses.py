@@ -28,7 +28,7 @@ _FITS_KEPT = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class LiveAddress:
     """Where a live request was sent."""
 
     route: Route
@@ -41,6 +41,8 @@ class Address:
 
 
 class Addresses:
+    """Compares the addresses of live requests with those of the recordings."""
+
     def __init__(
         self, routes: Routes, cassettes: Sequence[Cassette], environ: Mapping[str, str]
     ) -> None:
@@ -50,11 +52,11 @@ class Addresses:
         self._recorded = {id(cassette): past_routes(cassette) for cassette in cassettes}
         self._fit = lru_cache(maxsize=_FITS_KEPT)(self._measure)
 
-    def fit(self, live: Address, recording: Recording) -> int:
+    def fit(self, live: LiveAddress, recording: Recording) -> int:
         """0 if it is another address's recording. Of the others, the highest is meant."""
         return self._fit(live, id(recording.cassette), recording.route, recording.url)
 
-    def difference(self, live: Address, recording: Recording) -> tuple[str, str, str]:
+    def difference(self, live: LiveAddress, recording: Recording) -> tuple[str, str, str]:
         """What keeps them apart, as it was recorded and as it was received."""
         path = locate(recording.url).path
         if live.has_protocol and not self._path_fit(live, self._route_of(recording), recording.url):
@@ -74,7 +76,7 @@ class Addresses:
         bases = [route for route in known if f"{url}/".startswith(f"{route.origin}{route.stem}/")]
         return max(bases, key=lambda route: len(route.stem), default=None)
 
-    def _measure(self, live: Address, cassette: int, name: str, url: str) -> int:
+    def _measure(self, live: LiveAddress, cassette: int, name: str, url: str) -> int:
         base, origin = self._base(cassette, name, url), origin_of(url)
         same_route, same_host = name == live.route.name, origin == live.route.origin
         if not live.to_model:
@@ -112,7 +114,7 @@ class Addresses:
         unnamed = live.guessed and (live.name == BARE or not base)
         return unnamed and len(self._hosts[locate(url).path]) == 1
 
-    def _path_fit(self, live: Address, base: Route | None, url: str) -> int:
+    def _path_fit(self, live: LiveAddress, base: Route | None, url: str) -> int:
         recorded, received = locate(url).prefix, locate(live.path).prefix
         own = [base.versioned, base.stem] if base else []
         ours, theirs = _remainders(recorded, own), _remainders(received, self._bases)

@@ -17,7 +17,7 @@ from ...wire.http.exchange import Request
 from ...wire.json.shapes import as_object
 from ..pipeline import Call
 from ..routes import Routes
-from .addresses import Address, Addresses
+from .addresses import Addresses, LiveAddress
 
 # Each choice among them is tried, so their number is bounded.
 _DOUBTFUL_PARAMETERS = 3
@@ -25,17 +25,19 @@ _INPUTS = frozenset({"documents", "input", "messages", "prompt"})
 
 
 @dataclass(slots=True)
-class Asked:
+class LiveRequest:
     """A live request, made ready for matching."""
 
     # Redacted, unless it has matched as it is.
     request: Request
     normal: Normal
-    address: Address
+    address: LiveAddress
     asker: Asker
 
 
 class Lookup:
+    """Tries each spelling of a live request against the library."""
+
     def __init__(
         self, library: Library, secrets: Secrets, routes: Routes, environ: Mapping[str, str]
     ) -> None:
@@ -44,21 +46,21 @@ class Lookup:
         self._routes = routes
         self._addresses = Addresses(routes, library.cassettes, environ)
 
-    def as_it_is(self, call: Call) -> tuple[Asked, Recording] | None:
+    def as_it_is(self, call: Call) -> tuple[LiveRequest, Recording] | None:
         """A request that equals a recording holds no secret, and need not be searched."""
         asked = self.asked(call, call.request)
         recording = self._library.find(asked.normal.key, asked.asker)
         return recording and (asked, recording)
 
-    def asked(self, call: Call, request: Request) -> Asked:
+    def asked(self, call: Call, request: Request) -> LiveRequest:
         normal = self._library.matcher.normalise(request)
         has_protocol = bool(request.endpoint.protocol)
         to_model = has_protocol or _is_for_model(request, normal)
-        address = Address(call.route, call.target.partition("?")[0], has_protocol, to_model)
+        address = LiveAddress(call.route, call.target.partition("?")[0], has_protocol, to_model)
         fit = partial(self._addresses.fit, address)
-        return Asked(request, normal, address, Asker(address, fit, call.request))
+        return LiveRequest(request, normal, address, Asker(address, fit, call.request))
 
-    def find(self, asked: Asked) -> Recording | None:
+    def find(self, asked: LiveRequest) -> Recording | None:
         """The request as it is comes first. Only on a miss are its other spellings tried."""
         library = self._library
         if recording := library.find(asked.normal.key, asked.asker):
@@ -73,7 +75,7 @@ class Lookup:
                     return recording
         return None
 
-    def elsewhere(self, asked: Asked) -> tuple[Recording, tuple[str, str, str]] | None:
+    def elsewhere(self, asked: LiveRequest) -> tuple[Recording, tuple[str, str, str]] | None:
         """For a miss: a recording of the same request at another address, and the difference."""
         for normal, _ in self._spellings(asked):
             for recording in self._library.with_key(normal.key):
@@ -81,7 +83,7 @@ class Lookup:
                     return recording, self._addresses.difference(asked.address, recording)
         return None
 
-    def _spellings(self, asked: Asked) -> Iterator[tuple[Normal, Asker]]:
+    def _spellings(self, asked: LiveRequest) -> Iterator[tuple[Normal, Asker]]:
         yield asked.normal, asked.asker
         request = asked.request
         for url in self._urls(asked):
@@ -92,7 +94,7 @@ class Lookup:
                 asker = replace(asked.asker, address=(asked.address, names), fit=fit)
                 yield self._library.matcher.normalise(replace(request, url=hidden)), asker
 
-    def _urls(self, asked: Asked) -> list[str]:
+    def _urls(self, asked: LiveRequest) -> list[str]:
         """Opaque traffic is keyed on its whole path, which depends on the base URL."""
         url = asked.request.url
         if asked.address.has_protocol or not self._routes.offline:

@@ -13,7 +13,7 @@ from ...store.cassette import Cassette
 from ...wire.http.exchange import Exchange, Response
 from ..pipeline import Call, Sink, Source, own_error, play
 from ..routes import Routes, replay_routes
-from .lookup import Asked, Lookup
+from .lookup import LiveRequest, Lookup
 
 if TYPE_CHECKING:
     from ...replay.detour.detours import Detours
@@ -116,7 +116,7 @@ class Playback:
         self.refusals[recording] = call.detail
         return own_error(call.request, 400, call.detail)
 
-    def _find(self, call: Call) -> "tuple[Asked, Recording | None, Sequence[Step]]":
+    def _find(self, call: Call) -> "tuple[LiveRequest, Recording | None, Sequence[Step]]":
         request, detours = self._secrets.redacted(call.request), self._detours
         # An agent resends its history, so the next request is likely to be as this one is.
         is_clean = (request.body, request.url) == (call.request.body, call.request.url)
@@ -129,7 +129,7 @@ class Playback:
             return asked, self.library.find(found[0].key, asked.asker), found[1]
         return asked, recording, ()
 
-    def _is_to_renew(self, call: Call, asked: Asked, recording: Recording) -> bool:
+    def _is_to_renew(self, call: Call, asked: LiveRequest, recording: Recording) -> bool:
         if not self._renews:
             return False
         if self.library.is_spent(recording):
@@ -142,7 +142,7 @@ class Playback:
         call.supersedes = partial(self._superseded_by, equal)
         return True
 
-    def _has_failed(self, asked: Asked, recording: Recording) -> bool:
+    def _has_failed(self, asked: LiveRequest, recording: Recording) -> bool:
         from ...replay.failures import Result, result_of
 
         response = self.library.response(recording)
@@ -159,7 +159,7 @@ class Playback:
         return [each.index for each in beaten]
 
     def _answer(
-        self, call: Call, asked: Asked, recording: Recording, held: "Sequence[Step]"
+        self, call: Call, asked: LiveRequest, recording: Recording, held: "Sequence[Step]"
     ) -> Response:
         library, again = self.library, recording.plays > 0
         request, normal = asked.request, asked.normal
@@ -190,7 +190,7 @@ class Playback:
         call.on_fault = on_fault
         return served.response
 
-    async def _miss(self, call: Call, asked: Asked, sink: Sink) -> None:
+    async def _miss(self, call: Call, asked: LiveRequest, sink: Sink) -> None:
         call.origin = "missed"
         missed = asked.normal.key, asked.address
         message = self.misses.get(missed)

@@ -7,6 +7,8 @@ from .capture import Capture
 
 
 class Recorder:
+    """The stage that writes each exchange to the journal."""
+
     def __init__(self, source: Source, journal: Journal) -> None:
         self._source = source
         self._journal = journal

@@ -24,6 +24,8 @@ JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 
 
 class FolderFinder:
+    """Finds and replaces the paths of some named folders, in each way that they may be spelt."""
+
     def __init__(self, folders: Mapping[str, str]) -> None:
         """Takes paths by name. The longest path wins, and of equal ones the first."""
         self._names: dict[str, str] = {}

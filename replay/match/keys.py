@@ -47,7 +47,7 @@ class Normal:
 
 
 class Matcher:
-    """Its methods take requests that have been redacted."""
+    """Makes the keys by which requests are matched. It takes requests that have been redacted."""
 
     def __init__(self, ignore_paths: Sequence[str] = (), masks: Sequence[str] = ()) -> None:
         self.ignore_paths, self.masks = tuple(ignore_paths), tuple(masks)
@@ -129,9 +129,9 @@ class _BuiltIn:
                 selector(path).remove(body, "")
         _renumber(body, [path for path in places.call_ids if _cue(path) in cues])
         for agent in agents.AGENTS:
-            if agent.cue in cues and (context := mask_labels(body, agent, places)):
-                mask_mentions(body, context, places)
-                return context.folders
+            if agent.cue in cues and (labelled := mask_labels(body, agent, places)):
+                mask_mentions(body, labelled, places)
+                return labelled.folders
         return {}
 
 

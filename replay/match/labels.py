@@ -18,34 +18,36 @@ _LISTED = re.compile(r"`([^`]+)`")
 
 
 @dataclass(slots=True)
-class Context:
-    """What the labels of one request said."""
+class Labelled:
+    """What an agent's labels said in one request."""
 
     folders: dict[str, str] = field(default_factory=dict[str, str])
     # The strings that held them, which the agent wrote even where it calls them the user's.
     slots: list[Slot] = field(default_factory=list[Slot])
 
 
-def mask_labels(body: Any, agent: Agent, places: Places) -> Context | None:
+def mask_labels(body: Any, agent: Agent, places: Places) -> Labelled | None:
     """Changes `body`. None if the request is not this agent's."""
-    context = Context()
-    if not _apply(agent.labels[0], body, places, context):
+    labelled = Labelled()
+    if not _apply(agent.labels[0], body, places, labelled):
         return None
-    if "cwd" in context.folders:
-        _mask_cwd_again(agent, context)
+    if "cwd" in labelled.folders:
+        _mask_cwd_again(agent, labelled)
     for label in agent.labels[1:]:
-        _apply(label, body, places, context)
-    context.folders = {name: context.folders[name] for name in FOLDERS if name in context.folders}
-    return context
+        _apply(label, body, places, labelled)
+    labelled.folders = {
+        name: labelled.folders[name] for name in FOLDERS if name in labelled.folders
+    }
+    return labelled
 
 
-def _mask_cwd_again(agent: Agent, context: Context) -> None:
-    holder, key = context.slots[0]
-    cwd = re.escape(context.folders["cwd"].rstrip("/"))
+def _mask_cwd_again(agent: Agent, labelled: Labelled) -> None:
+    holder, key = labelled.slots[0]
+    cwd = re.escape(labelled.folders["cwd"].rstrip("/"))
     holder[key] = re.sub(agent.cwd_again.replace("{cwd}", cwd), placeholder("cwd"), holder[key])
 
 
-def _apply(label: Label, body: Any, places: Places, context: Context) -> bool:
+def _apply(label: Label, body: Any, places: Places, labelled: Labelled) -> bool:
     for holder, key in _strings(label, body, places):
         text: str = holder[key]
         block = re.search(label.block, text)
@@ -54,11 +56,11 @@ def _apply(label: Label, body: Any, places: Places, context: Context) -> bool:
         masked = block[0]
         for pattern in label.patterns:
             if found := re.search(pattern, masked):
-                masked = _masked(found, label, context)
+                masked = _masked(found, label, labelled)
         if masked != block[0]:
             holder[key] = text[: block.start()] + masked + text[block.end() :]
             if not label.repeats:
-                context.slots.append((holder, key))
+                labelled.slots.append((holder, key))
                 return True
     return False
 
@@ -71,16 +73,16 @@ def _strings(label: Label, body: Any, places: Places) -> Iterator[Slot]:
         yield from (slot for slot in selector(path).slots(body) if type(slot[0][slot[1]]) is str)
 
 
-def _masked(found: re.Match[str], label: Label, context: Context) -> str:
+def _masked(found: re.Match[str], label: Label, labelled: Labelled) -> str:
     text, pieces, end = found.string, list[str](), 0
     for name, value in found.groupdict().items():
-        if value is None or (name == FOLDER_LIST and not _learn_tmpdir(value, context)):
+        if value is None or (name == FOLDER_LIST and not _learn_tmpdir(value, labelled)):
             continue
         if name in FOLDERS:
             path = html.unescape(value) if label.xml_escaped else value
             path = path.rstrip("/") or "/"
             # A later label that names another folder says something new.
-            if context.folders.setdefault(name, path) != path:
+            if labelled.folders.setdefault(name, path) != path:
                 continue
         # A group inside another has gone with it.
         if found.start(name) >= end:
@@ -89,15 +91,15 @@ def _masked(found: re.Match[str], label: Label, context: Context) -> str:
     return "".join(pieces) + text[end:]
 
 
-def _learn_tmpdir(listing: str, context: Context) -> bool:
+def _learn_tmpdir(listing: str, labelled: Labelled) -> bool:
     """Whether the list adds nothing but TMPDIR to what the agent's first label says."""
-    holder, key = context.slots[0]
-    known = {SHARED_TMP, *context.folders.values()}
+    holder, key = labelled.slots[0]
+    known = {SHARED_TMP, *labelled.folders.values()}
     others = [
         path
         for path in _LISTED.findall(listing)
         if path not in known and f">{html.escape(path, False)}<" not in holder[key]
     ]
     if len(others) == 1:
-        context.folders.setdefault("tmpdir", others[0].rstrip("/"))
+        labelled.folders.setdefault("tmpdir", others[0].rstrip("/"))
     return len(others) <= 1

@@ -9,7 +9,7 @@ from ...wire.json.exact import dumps, loads_exact
 from ...wire.json.selectors import child_keys
 from ...wire.places import TOOLS, Places, Zone
 from .folder_names import FolderFinder, is_specific
-from .labels import Context, selector
+from .labels import Labelled, selector
 from .placeholders import placeholder
 
 _TOP_LEVEL = re.compile(r"/[^/.][^/]*")
@@ -20,16 +20,16 @@ def movable(folders: dict[str, str]) -> dict[str, str]:
     return {n: path for n, path in folders.items() if n not in FIXED_FOLDERS and is_specific(path)}
 
 
-def mask_mentions(body: Any, context: Context, places: Places) -> None:
+def mask_mentions(body: Any, found: Labelled, places: Places) -> None:
     """Changes `body`."""
-    zones = {(id(holder), key): Zone.AGENT for holder, key in context.slots}
+    zones = {(id(holder), key): Zone.AGENT for holder, key in found.slots}
     for zone, paths in (
         (Zone.AGENT, (*places.instructions, TOOLS)),
         (Zone.MODEL, places.model_output),
         (Zone.ARGUMENTS, places.arguments),
     ):
         zones |= {(id(held), key): zone for p in paths for held, key in selector(p).slots(body)}
-    _masker(tuple(context.folders.items())).walk(body, Zone.WORLD, zones)
+    _masker(tuple(found.folders.items())).walk(body, Zone.WORLD, zones)
 
 
 class _Masker:

@@ -26,7 +26,7 @@ _PATCH_HEADER = re.compile(r"(?m)^(\*\*\* (?:(?:Add|Update|Delete) File|Move to)
 
 
 class UnsafePlace(Exception):
-    """Holds the text in which the folder cannot be written safely."""
+    """The folder cannot be written safely in this text, which is the exception's message."""
 
 
 def is_plain(path: str) -> bool:
@@ -34,6 +34,8 @@ def is_plain(path: str) -> bool:
 
 
 class CarefulRewriter:
+    """Rewrites the folders in a call's arguments, where the new path needs quoting."""
+
     def __init__(self, finder: FolderFinder, destination: Replacement) -> None:
         self._finder = finder
         self._destination = destination

@@ -40,7 +40,7 @@ def takes_paths(argv: Sequence[str]) -> bool:
 
 
 @dataclass
-class _Command:
+class _ShellCommand:
     words: list[re.Match[str]] = field(default_factory=list[re.Match[str]])
     # The files that its input and output are redirected to.
     files: list[re.Match[str]] = field(default_factory=list[re.Match[str]])
@@ -67,18 +67,18 @@ def path_words(text: str) -> list[Span]:
     return sorted(word.span() for word in words)
 
 
-def _pipelines(text: str) -> list[list[_Command]]:
+def _pipelines(text: str) -> list[list[_ShellCommand]]:
     """Empty for a command that has a variable, a substitution or anything else not plain."""
-    pipelines, position, redirected = [[_Command()]], 0, False
+    pipelines, position, redirected = [[_ShellCommand()]], 0, False
     while position < len(text):
         command = pipelines[-1][-1]
         if operator := _OPERATOR.match(text, position):
             position = operator.end()
             redirected |= bool(operator["redirect"])
             if operator["next"] and text[position:].strip():
-                pipelines.append([_Command()])
+                pipelines.append([_ShellCommand()])
             elif operator["pipe"]:
-                pipelines[-1].append(_Command())
+                pipelines[-1].append(_ShellCommand())
         elif word := _WORD.match(text, position):
             (command.files if redirected else command.words).append(word)
             position, redirected = word.end(), False

@@ -24,6 +24,8 @@ Evidence = tuple[tuple[str, str | None], ...]
 
 
 class Ties:
+    """The headers in which some otherwise equal recordings differ."""
+
     def __init__(self, recorded: Sequence[Headers]) -> None:
         self._values = _with_first_caller([_values(headers) for headers in recorded])
         # By header and value, where the recordings that have it stand. None is for its absence.

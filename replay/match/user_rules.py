@@ -12,7 +12,7 @@ _MASKED = placeholder("masked")
 
 
 class UserRules:
-    """They come after the built-in rule. Applying them raises LimitExceeded if a mask runs away."""
+    """The user's ignored paths and masks. A mask that runs away raises LimitExceeded."""
 
     def __init__(self, ignore_paths: Sequence[str], masks: Sequence[str]) -> None:
         self._paths = [_ignored_path(text) for text in ignore_paths]

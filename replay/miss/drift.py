@@ -50,6 +50,8 @@ class _Rule(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
+    """The rules that would make a missed request match its nearest recording."""
+
     what: tuple[str, ...]
     # Each setting that changes, with the values that it already has: a flag replaces them.
     settings: dict[str, list[str]]

@@ -10,7 +10,7 @@ from ...wire.json.exact import JsonPath, dumps, format_path
 from ..library import Library, Recording
 from ..match.keys import Normal
 from .drift import Suggestion, suggest
-from .nearest import Nearness
+from .nearest import NearestFinder
 
 _DIFFERENCES_SHOWN = 3
 _CONTEXT = 30
@@ -20,6 +20,8 @@ _ABSENT = object()
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One place where a request differs from a recording, with an excerpt of each."""
+
     place: str
     recorded: str
     received: str
@@ -27,6 +29,8 @@ class Difference:
 
 @dataclass(frozen=True, slots=True)
 class Miss:
+    """A request that has no recording, and how it differs from the nearest one."""
+
     request: str
     nearest: Recording | None
     differences: list[Difference]
@@ -46,9 +50,11 @@ class Miss:
 
 
 class MissExplainer:
+    """Explains the misses of one replay."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._nearness = Nearness(library)
+        self._finder = NearestFinder(library)
 
     def explain(
         self, received: Normal, elsewhere: tuple[Recording, tuple[str, str, str]] | None = None
@@ -59,7 +65,7 @@ class MissExplainer:
             return Miss(title, None, [])
         if elsewhere:
             return Miss(title, elsewhere[0], [_difference(*elsewhere[1])])
-        nearest, recorded = self._nearness.nearest(received)
+        nearest, recorded = self._finder.nearest(received)
         found = list(islice(_differences(recorded, received), _DIFFERENCES_SHOWN))
         suggestion = None
         if (recorded.method, recorded.operation) == (received.method, received.operation):

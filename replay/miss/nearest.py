@@ -26,7 +26,9 @@ class _Sketch:
     ends: tuple[bytes, ...]
 
 
-class Nearness:
+class NearestFinder:
+    """Ranks a library's recordings by how much they resemble a request."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
         self._sketches: dict[Recording, _Sketch] = {}

@@ -13,7 +13,7 @@ from ..cassette import Cassette
 from ..text.reader import read_text
 from ..text.writer import SIGNATURE
 from . import exchange_log, har, vcr
-from .fields import GZIP_MAGIC, Damage
+from .fields import GZIP_MAGIC, DamagedFile
 
 _PLAIN_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".txt")
 # The endings of the files in a folder that may be in one of these formats, in lower case.
@@ -98,12 +98,12 @@ def _read(name: str, data: bytes) -> Cassette:
     try:
         if broken_at is not None:
             line = data.count(b"\n", 0, broken_at) + 1
-            raise Damage(f"line {line}: the text is not valid UTF-8")
+            raise DamagedFile(f"line {line}: the text is not valid UTF-8")
         return found.read(name, text)
-    except Damage as damage:
+    except DamagedFile as damage:
         raise RetapeError(
             f"{name} is a damaged {found.title}: {damage}. "
-            "Mend it there, restore the file from version control, or record it again."
+            "Fix it there, restore the file from version control, or record it again."
         ) from None
 
 

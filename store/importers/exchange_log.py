@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...wire.http.exchange import Exchange
 from . import fields
-from .fields import Damage, Entry
+from .fields import DamagedFile, Entry
 
 
 def read(text: str) -> Iterator[Exchange]:
@@ -35,5 +35,5 @@ def _body(row: Entry, key: str) -> bytes:
         return fields.from_base64(fields.required(row, f"{key}_base64", str))
     # A misspelt key must not pass for an empty body.
     if key not in row and (key == "response_body" or row["method"].upper() == "POST"):
-        raise Damage(f"`{key}` is missing")
+        raise DamagedFile(f"`{key}` is missing")
     return fields.body_bytes(row.get(key))

@@ -10,7 +10,7 @@ from ...errors import LimitExceeded
 from ...limits import JSON_DEPTH
 from ...wire.http.content_coding import decoded
 from ...wire.http.exchange import Headers, Request, Response, end_to_end, header, without
-from ...wire.json import exact as jsontext
+from ...wire.json import exact
 
 T = TypeVar("T")
 Entry = dict[str, Any]
@@ -20,7 +20,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _KINDS: dict[type, str] = {str: "text", int: "a whole number", list: "a list", dict: "a mapping"}
 
 
-class Damage(Exception):
+class DamagedFile(Exception):
     """What is wrong in a file of a known format. It never quotes the file, which may hold a key."""
 
 
@@ -29,7 +29,7 @@ def at(place: str) -> Generator[None]:
     """Says where in the file any trouble inside the block was found."""
     try:
         yield
-    except (Damage, LimitExceeded) as error:
+    except (DamagedFile, LimitExceeded) as error:
         raise type(error)(f"{place}: {error}") from None
 
 
@@ -39,11 +39,11 @@ def parse_json(text: str) -> Any:
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-        raise Damage(f"the JSON breaks at {line}column {error.colno} ({cause})") from None
+        raise DamagedFile(f"the JSON breaks at {line}column {error.colno} ({cause})") from None
     except RecursionError:
         raise too_deep() from None
     except ValueError:
-        raise Damage("the JSON holds a number too long to read") from None
+        raise DamagedFile("the JSON holds a number too long to read") from None
 
 
 def too_deep() -> LimitExceeded:
@@ -54,16 +54,16 @@ def too_deep() -> LimitExceeded:
 
 def mapping(value: Any, what: str) -> Entry:
     if not isinstance(value, dict):
-        raise Damage(f"{what} is not a mapping of names to values")
+        raise DamagedFile(f"{what} is not a mapping of names to values")
     return cast(Entry, value)
 
 
 def required(entry: Entry, key: str, kind: type[T]) -> T:
     value = entry.get(key)
     if value is None:
-        raise Damage(f"`{key}` is missing")
+        raise DamagedFile(f"`{key}` is missing")
     if type(value) is not kind:
-        raise Damage(f"`{key}` is not {_KINDS[kind]}")
+        raise DamagedFile(f"`{key}` is not {_KINDS[kind]}")
     return value
 
 
@@ -78,7 +78,7 @@ def items(entry: Entry, key: str) -> list[Any]:
 def status_of(entry: Entry, key: str) -> int:
     status = required(entry, key, int)
     if status and not 100 <= status <= 999:
-        raise Damage(f"`{key}` is not an HTTP status")
+        raise DamagedFile(f"`{key}` is not an HTTP status")
     return status
 
 
@@ -86,7 +86,7 @@ def from_base64(text: str) -> bytes:
     try:
         return base64.b64decode("".join(text.split()), validate=True)
     except ValueError:
-        raise Damage("a value is not valid base64") from None
+        raise DamagedFile("a value is not valid base64") from None
 
 
 def body_bytes(value: Any) -> bytes:
@@ -100,11 +100,11 @@ def body_bytes(value: Any) -> bytes:
 
 def json_bytes(value: Any) -> bytes:
     try:
-        return jsontext.dumps(value)
+        return exact.dumps(value)
     except ValueError:
         raise too_deep() from None
     except (TypeError, AttributeError):
-        raise Damage("a body is neither text, bytes nor JSON") from None
+        raise DamagedFile("a body is neither text, bytes nor JSON") from None
 
 
 def header_pairs(value: Any) -> Headers:
@@ -122,7 +122,7 @@ def header_text(value: Any) -> str:
         return value.decode(errors="surrogateescape")
     if isinstance(value, str | int | float):
         return str(value)
-    raise Damage("a header is not text")
+    raise DamagedFile("a header is not text")
 
 
 def make_request(method: str, url: str, headers: Headers, body: bytes) -> Request:
@@ -146,5 +146,5 @@ def _plain(pairs: Iterable[tuple[str, str]], body: bytes) -> tuple[Headers, byte
         if body.startswith(magic):
             still_coded, body = decoded([("content-encoding", coding)], body)
             if still_coded:
-                raise Damage(f"a {coding} body is cut short or corrupt")
+                raise DamagedFile(f"a {coding} body is cut short or corrupt")
     return unlabelled, body

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from ...wire.http.exchange import Ending, Exchange, Headers, Request, Response, header
 from . import fields
-from .fields import Damage, Entry
+from .fields import DamagedFile, Entry
 
 # The phases before the response's head. `ssl` is counted within `connect`.
 _UNTIL_HEAD = ("blocked", "dns", "connect", "send", "wait")
@@ -39,7 +39,7 @@ def _request(entry: Entry) -> Request:
     method, url = fields.required(entry, "method", str), fields.required(entry, "url", str)
     request = fields.make_request(method, url, _typed(headers, posted), body)
     if not body and entry.get("bodySize") != 0 and _asks_a_model(request):
-        raise Damage("the request's body was left out; save the archive with its content")
+        raise DamagedFile("the request's body was left out; save the archive with its content")
     return request
 
 
@@ -54,7 +54,7 @@ def _response(entry: Entry, request: Request) -> Response:
     if failure or not status:
         response.ending = Ending.CANCELLED if "ABORTED" in str(failure) else Ending.CUT
     elif status == 200 and content.get("text") is None and _asks_a_model(request):
-        raise Damage("the model's answer was left out; save the archive with its content")
+        raise DamagedFile("the model's answer was left out; save the archive with its content")
     timings = fields.mapping(entry.get("timings") or {}, "`timings`")
     response.head_ms = round(sum(_duration(timings.get(phase)) for phase in _UNTIL_HEAD), 3)
     response.end_ms = max(response.head_ms, round(_duration(entry.get("time")), 3))
@@ -122,5 +122,5 @@ def _started(entry: Entry) -> float | None:
     try:
         moment = datetime.fromisoformat(fields.required(entry, "startedDateTime", str))
     except ValueError:
-        raise Damage("`startedDateTime` is not an ISO 8601 time") from None
+        raise DamagedFile("`startedDateTime` is not an ISO 8601 time") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

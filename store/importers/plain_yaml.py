@@ -13,7 +13,7 @@ import yaml
 
 from ...errors import LimitExceeded
 from ...limits import JSON_DEPTH, MIB
-from .fields import Damage, body_bytes, from_base64, too_deep
+from .fields import DamagedFile, body_bytes, from_base64, too_deep
 
 # With its aliases written out, a document may be this many times its own size, plus the slack.
 ALIAS_GROWTH = 10
@@ -55,7 +55,7 @@ class _Builder:
         for event in events:
             try:
                 self._take(event)
-            except (Damage, LimitExceeded) as error:
+            except (DamagedFile, LimitExceeded) as error:
                 raise type(error)(f"line {event.start_mark.line + 1}: {error}") from None
         return self._open[0].members
 
@@ -82,7 +82,7 @@ class _Builder:
 
     def _repeat(self, anchor: str) -> None:
         if anchor not in self._anchors:
-            raise Damage("an alias names no value that ends before it")
+            raise DamagedFile("an alias names no value that ends before it")
         value, size = self._anchors[anchor]
         self._size += size
         if self._size > self._size_limit:
@@ -104,8 +104,10 @@ def load_documents(text: str) -> list[Any]:
         # The library's own message quotes the text around the fault.
         mark = getattr(error, "problem_mark", None)
         if mark is None:
-            raise Damage("it holds a control character that YAML forbids") from None
-        raise Damage(f"the YAML breaks at line {mark.line + 1}, column {mark.column + 1}") from None
+            raise DamagedFile("it holds a control character that YAML forbids") from None
+        raise DamagedFile(
+            f"the YAML breaks at line {mark.line + 1}, column {mark.column + 1}"
+        ) from None
 
 
 def _scalar(event: Any) -> Any:
@@ -138,9 +140,9 @@ def _mapping(members: list[Any]) -> dict[Any, Any]:
     try:
         pairs = dict(zip(members[::2], members[1::2], strict=True))
     except TypeError:
-        raise Damage("a key of the mapping that ends here is not text") from None
+        raise DamagedFile("a key of the mapping that ends here is not text") from None
     if len(pairs) * 2 != len(members):
-        raise Damage("the mapping that ends here has the same key twice")
+        raise DamagedFile("the mapping that ends here has the same key twice")
     if isinstance(pairs.get("<<"), dict):
         return pairs.pop("<<") | pairs
     return pairs

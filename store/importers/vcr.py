@@ -6,7 +6,7 @@ from typing import Any, cast
 from ...wire.http.exchange import Exchange, Headers, Request, Response
 from ...wire.json.shapes import as_object
 from . import fields
-from .fields import Damage, Entry
+from .fields import DamagedFile, Entry
 
 _BODY_TYPES = ("json", "text", "binary", "none")
 
@@ -41,7 +41,7 @@ def _interactions(document: Any) -> list[Any]:
     # LangChain's serializer keeps vcrpy's two lists apart.
     requests, responses = fields.items(top, "requests"), fields.items(top, "responses")
     if len(requests) != len(responses):
-        raise Damage(f"it has {len(requests)} requests but {len(responses)} responses")
+        raise DamagedFile(f"it has {len(requests)} requests but {len(responses)} responses")
     return [{"request": a, "response": b} for a, b in zip(requests, responses, strict=True)]
 
 
@@ -89,7 +89,7 @@ def _body(entry: Entry, key: str) -> bytes:
     if "parsed_body" in entry:
         return fields.json_bytes(entry["parsed_body"])
     if key not in entry:
-        raise Damage(f"`{key}` is missing")
+        raise DamagedFile(f"`{key}` is missing")
     body = entry[key]
     wrapper = as_object(body)
     if list(wrapper) == ["string"]:
@@ -108,4 +108,4 @@ def _typed_body(body: Entry) -> bytes:
     try:
         return bytes.fromhex(fields.required(body, "content", str))
     except ValueError:
-        raise Damage("a binary body is not hexadecimal") from None
+        raise DamagedFile("a binary body is not hexadecimal") from None

@@ -15,7 +15,7 @@ _TAG_DIGITS = 3
 
 
 class Callers:
-    """Takes requests that have not been redacted."""
+    """Tags each request with which credentials it carried. It takes them unredacted."""
 
     def __init__(self, finder: SecretFinder) -> None:
         self._finder = finder

@@ -29,6 +29,8 @@ _FRESH_KEPT = 32
 
 
 class Credentials:
+    """Redacts the credentials in headers and URLs."""
+
     def __init__(self, finder: SecretFinder, own: set[bytes]) -> None:
         """`own` has the values of the secret-named variables, however short."""
         self._finder = finder

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Found(NamedTuple):
+    """Where a secret stands in some bytes."""
+
     start: int
     end: int
     # Otherwise only its place says so, and it may be an example that a model made up.
@@ -13,6 +15,8 @@ class Found(NamedTuple):
 
 
 class Cue(NamedTuple):
+    """A fixed text that a secret stands near, and how to find the secret from there."""
+
     # What the scan looks for.
     text: bytes
     # A pattern for what follows. It turns most hits away, and is compiled when it is first needed.

@@ -19,7 +19,7 @@ _AFTER_STRING = re.compile(rb'"[,:\]}]')
 
 
 class SecretFinder:
-    """A secret that it has found once, it knows from then on without its label."""
+    """Finds the secrets in some bytes. Once it has found one, it knows it without its label."""
 
     def __init__(self, rules: SecretRules) -> None:
         self._wanted = TextSearch("--redact", rules.redact) if rules.redact else None

@@ -22,6 +22,8 @@ _DEPTH = 4
 
 @dataclass(frozen=True, slots=True)
 class SecretRules:
+    """The regular expressions of `--redact` and `--keep`."""
+
     redact: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
 

@@ -22,7 +22,7 @@ from .schema import (
     PartRow,
     RequestRow,
     ResponseRow,
-    Row,
+    TableRow,
 )
 from .shared_parts import SharedParts
 from .version_1 import Tape
@@ -34,7 +34,7 @@ _COMMIT_BYTES = 16 * MIB
 
 
 class RowMaker:
-    """Takes what has been redacted. Numbers count from 1, and one given again replaces its row."""
+    """Makes rows of redacted data. Numbers count from 1, and one given again replaces its row."""
 
     def __init__(self, keying: Keying | None, *, stale: bool = False) -> None:
         """`stale` says that some of it was redacted by an earlier release."""
@@ -128,7 +128,7 @@ class RowMaker:
         with suppress(LimitExceeded):
             return self._keying[1](request) if self._keying else None
 
-    def _add(self, row: Row) -> None:
+    def _add(self, row: TableRow) -> None:
         # MessagePack takes plain tuples only.
         self._rows.setdefault(TABLES[type(row)], []).append(tuple(row))
 

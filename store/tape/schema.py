@@ -76,8 +76,8 @@ class ExecutionRow(NamedTuple):
     ended: float | None
 
 
-Row = MetaRow | PartRow | RequestRow | ResponseRow | ExecutionRow
-TABLES: dict[type[Row], str] = {
+TableRow = MetaRow | PartRow | RequestRow | ResponseRow | ExecutionRow
+TABLES: dict[type[TableRow], str] = {
     MetaRow: "meta",
     PartRow: "parts",
     RequestRow: "requests",

@@ -12,7 +12,7 @@ from .workspace import Workspace, is_at
 
 
 class Snapshots:
-    """`refresh` may run on a thread of its own."""
+    """A recording's log, and the cassette built from it. `refresh` may run on another thread."""
 
     def __init__(self, workspace: Workspace, file: Path) -> None:
         self._workspace = workspace

@@ -18,9 +18,9 @@ from ...wire.http.exchange import Ending, Execution, Headers, Request, Response
 from ...wire.json.exact import loads_exact
 from ..cassette import Cassette, ExchangeReader
 from . import schema
-from .schema import ExecutionRow, MetaRow, RequestRow, ResponseRow, Row
+from .schema import ExecutionRow, MetaRow, RequestRow, ResponseRow, TableRow
 
-_R = TypeVar("_R", bound=Row)
+_R = TypeVar("_R", bound=TableRow)
 
 
 class Tape(ExchangeReader):
@@ -48,7 +48,7 @@ class Tape(ExchangeReader):
     def stored_keys(self, rules: str) -> Sequence[bytes | None]:
         return self._keys if self.key_rules == rules else super().stored_keys(rules)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[TableRow]:
         """All its rows in the current schema, so that appending never mixes two versions."""
         with reading(self.name):
             for kind in schema.TABLES:

@@ -21,7 +21,7 @@ _TRIES = 100
 
 
 class Workspace:
-    """While it is open, no other retape writes the cassette or its `.new` file."""
+    """A cassette's hidden folder. While it is open, no other retape writes that cassette."""
 
     def __init__(self, path: Path, *, wait: bool = False) -> None:
         """Without `wait`, a second writer is refused."""

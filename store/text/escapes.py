@@ -5,7 +5,7 @@ Backslashes and percent signs would have to be doubled in every JSON string and 
 
 import re
 
-from ..importers.fields import Damage
+from ..importers.fields import DamagedFile
 
 # What a terminal obeys or an editor rewrites, and the bytes that are not UTF-8.
 _UNSAFE_RANGES = (
@@ -62,4 +62,4 @@ def unescape_text(text: str) -> str:
     try:
         return unescape(text).decode(errors="surrogatepass")
     except UnicodeDecodeError:
-        raise Damage("its escapes do not spell UTF-8 text") from None
+        raise DamagedFile("its escapes do not spell UTF-8 text") from None

@@ -7,9 +7,9 @@ from typing import Any
 
 from ...errors import LimitExceeded, RetapeError
 from ...wire.http.exchange import Ending, Exchange, Execution, Request, Response
-from ...wire.json import exact as jsontext
+from ...wire.json import exact
 from ..cassette import Cassette
-from ..importers.fields import Damage, Entry, mapping, status_of
+from ..importers.fields import DamagedFile, Entry, mapping, status_of
 from .escapes import unescape, unescape_text
 from .repeats import RepeatResolver
 from .writer import SIGNATURE, VERSION
@@ -32,22 +32,22 @@ _EXECUTION_FIELDS: dict[str, tuple[type, ...]] = {
 def read_text(name: str, text: str) -> Cassette:
     first = _FIRST_LINE.match(text)
     if not first:
-        raise Damage(f"it does not start with `{SIGNATURE} {VERSION}`")
+        raise DamagedFile(f"it does not start with `{SIGNATURE} {VERSION}`")
     if int(first[1]) > VERSION:
         raise RetapeError(f"{name} was written by a newer retape. Upgrade retape to read it.")
-    reader = _Reader()
+    reader = _TextParser()
     lines = text[first.end() :].split("\n")
     for number, line in enumerate(lines, first[0].count("\n") + 1):
         try:
             reader.take(line.strip(" \t\r"))
-        except (Damage, LimitExceeded) as error:
+        except (DamagedFile, LimitExceeded) as error:
             raise type(error)(f"line {number}: {error}") from None
     if not reader.ended:
-        raise Damage("its last line is not `end`, so it was cut short")
+        raise DamagedFile("its last line is not `end`, so it was cut short")
     return Cassette(name, reader.exchanges, reader.executions, reader.meta)
 
 
-class _Reader:
+class _TextParser:
     def __init__(self) -> None:
         self.exchanges: list[Exchange] = []
         self.executions: list[Execution] = []
@@ -78,7 +78,7 @@ class _Reader:
         if not line or line[0] == "#":
             return
         if self.ended:
-            raise Damage("there is more after `end`")
+            raise DamagedFile("there is more after `end`")
         if found := _BODY_LINE.match(line):
             self._body_line(found[1], found[2], line[found.end() :])
             return
@@ -86,9 +86,11 @@ class _Reader:
         if word in self._statements:
             self._statements[word](rest)
         elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-            raise Damage("a merge conflict is not resolved")
+            raise DamagedFile("a merge conflict is not resolved")
         else:
-            raise Damage("it starts with no known word, nor with `|` or `~` as a body's lines do")
+            raise DamagedFile(
+                "it starts with no known word, nor with `|` or `~` as a body's lines do"
+            )
 
     def _body_line(self, margin: str | None, mark: str, text: str) -> None:
         self._message()
@@ -110,7 +112,7 @@ class _Reader:
 
     def _close_exchange(self) -> None:
         if isinstance(self._open, Request):
-            raise Damage("the request before it has no response")
+            raise DamagedFile("the request before it has no response")
         if self._open:
             self._close_chunk(self._open)
             self._open.body = self._take_body()
@@ -118,17 +120,17 @@ class _Reader:
 
     def _message(self) -> Request | Response:
         if self._open is None:
-            raise Damage("it belongs under a `request` or a `response`")
+            raise DamagedFile("it belongs under a `request` or a `response`")
         return self._open
 
     def _open_request(self) -> Request:
         if not isinstance(self._open, Request):
-            raise Damage("it belongs under a `request`")
+            raise DamagedFile("it belongs under a `request`")
         return self._open
 
     def _open_response(self) -> Response:
         if not isinstance(self._open, Response):
-            raise Damage("it belongs under a `response`")
+            raise DamagedFile("it belongs under a `response`")
         return self._open
 
     def _meta(self, text: str) -> None:
@@ -150,7 +152,7 @@ class _Reader:
     def _header(self, text: str) -> None:
         name, _, value = text.partition(" ")
         if not name.endswith(":"):
-            raise Damage("a header should read `header name: value`")
+            raise DamagedFile("a header should read `header name: value`")
         self._message().headers.append((unescape_text(name[:-1]).lower(), unescape_text(value)))
 
     def _reference(self, text: str) -> None:
@@ -173,7 +175,7 @@ class _Reader:
 
     def _ending(self, text: str) -> None:
         if text not in list(Ending):
-            raise Damage(f"an ending is one of {', '.join(Ending)}")
+            raise DamagedFile(f"an ending is one of {', '.join(Ending)}")
         self._open_response().ending = Ending(text)
 
     def _fault(self, text: str) -> None:
@@ -183,10 +185,10 @@ class _Reader:
         self._close_exchange()
         values = _json_object(text)
         if not {"tool", "arguments", "started"} <= values.keys() <= _EXECUTION_FIELDS.keys():
-            raise Damage(f"an execution's keys are {', '.join(_EXECUTION_FIELDS)}")
+            raise DamagedFile(f"an execution's keys are {', '.join(_EXECUTION_FIELDS)}")
         for key, value in values.items():
             if not isinstance(value, _EXECUTION_FIELDS[key]):
-                raise Damage(f"the execution's `{key}` has the wrong type")
+                raise DamagedFile(f"the execution's `{key}` has the wrong type")
         self.executions.append(Execution(**values))
 
     def _end(self, _: str) -> None:
@@ -200,12 +202,12 @@ def _number(text: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise Damage("a time is not a number")
+        raise DamagedFile("a time is not a number")
     return number
 
 
 def _json_object(text: str) -> Entry:
     try:
-        return mapping(jsontext.loads_exact(unescape(text)), "its value")
+        return mapping(exact.loads_exact(unescape(text)), "its value")
     except ValueError:
-        raise Damage("its value is not valid JSON") from None
+        raise DamagedFile("its value is not valid JSON") from None

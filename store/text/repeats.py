@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from ...errors import LimitExceeded
 from ...limits import MIB
-from ..importers.fields import Damage
+from ..importers.fields import DamagedFile
 from ..importers.json_outline import Member, Span, outline
 
 # All that one file's references may stand for. Past it, the writer spells requests out.
@@ -35,6 +35,8 @@ _Key = tuple[str, bool]
 
 @dataclass(slots=True)
 class Repeat:
+    """A stretch of a request body, and the reference that the text form writes in its place."""
+
     start: int
     end: int
     reference: str
@@ -55,7 +57,7 @@ def _by_name(members: list[Member]) -> dict[str, Member]:
 
 
 class RepeatFinder:
-    """Is shown each request in turn."""
+    """Finds what each request repeats from an earlier one. It takes them in order."""
 
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
@@ -168,18 +170,22 @@ class RepeatResolver:
     def resolve(self, reference: str) -> bytes:
         found = _REFERENCE.fullmatch(reference)
         if not found:
-            raise Damage("a reference should read like `= messages[:] of the previous request`")
+            raise DamagedFile(
+                "a reference should read like `= messages[:] of the previous request`"
+            )
         name, listed, start, stop, distance = found.groups()
         base = len(self._bodies) - int(distance or 1)
         if base < 0:
-            raise Damage("it refers to a request before the first")
+            raise DamagedFile("it refers to a request before the first")
         member = self._members(base).get(name)
         if member is None:
-            raise Damage("the request that it refers to lacks that member, or is not valid JSON")
+            raise DamagedFile(
+                "the request that it refers to lacks that member, or is not valid JSON"
+            )
         bounds = slice(int(start) if start else None, int(stop) if stop else None)
         spans = member.items[bounds] if listed else [member.value]
         if not spans:
-            raise Damage("the request that it refers to has no such items")
+            raise DamagedFile("the request that it refers to has no such items")
         self._spend(spans[-1][1] - spans[0][0], len(self._bodies[base]))
         return self._bodies[base][spans[0][0] : spans[-1][1]]
 
@@ -191,7 +197,7 @@ class RepeatResolver:
         self._room -= size
         # Otherwise each request could double the one before.
         if self._copied > base_size:
-            raise Damage("its request repeats more than the earlier request holds")
+            raise DamagedFile("its request repeats more than the earlier request holds")
         if self._room < 0:
             raise LimitExceeded(
                 f"references stand for more than retape's limit of {REPEATED_BYTES // MIB} MiB; "

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ...wire.framing.frames import Framing, event_ends, framing_of
 from ...wire.http.exchange import Ending, Exchange, Headers, Request, Response
-from ...wire.json import exact as jsontext
+from ...wire.json import exact
 from ..cassette import Cassette
 from ..importers.json_outline import Member, outline
 from .escapes import escape, escape_text, escape_word
@@ -30,7 +30,7 @@ def write_text(cassette: Cassette) -> str:
 def _lines(cassette: Cassette) -> Iterator[str]:
     yield f"{SIGNATURE} {VERSION}"
     for key in sorted(cassette.meta):
-        yield f"meta {escape(jsontext.dumps({key: cassette.meta[key]}))}"
+        yield f"meta {escape(exact.dumps({key: cassette.meta[key]}))}"
     finder = RepeatFinder()
     for exchange in cassette.exchanges:
         yield ""
@@ -39,7 +39,7 @@ def _lines(cassette: Cassette) -> Iterator[str]:
     yield ""
     for execution in cassette.executions:
         values = {field.name: getattr(execution, field.name) for field in fields(execution)}
-        yield f"execution {escape(jsontext.dumps(values))}"
+        yield f"execution {escape(exact.dumps(values))}"
     yield "end"
 
 
