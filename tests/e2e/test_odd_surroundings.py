@@ -109,9 +109,10 @@ def test_a_killed_recording_opens_in_a_read_only_folder(tape):
     with Proxy("record", tape, "--upstream", "mock") as proxy:
         proxy.ask(body=chat("a"))
         proxy.stop(signal.SIGKILL)
+    # The first opening loads the modules, which the other user may not be able to read.
     script = (
-        "import os, retape.store.tape.database; from retape.store.files import open_cassette;"
-        "retape.store.tape.schema.definitions(); os.getuid() or os.setuid(65534);"
+        f"import os; from retape.store.files import open_cassette; open_cassette({str(tape)!r});"
+        "os.getuid() or os.setuid(65534);"
         f"print(open_cassette({tape.name!r}).exchanges[0].response.status)"
     )
     with tempfile.TemporaryDirectory() as folder:
