@@ -14,5 +14,6 @@ python3 -m venv "$lowest"
   httpx2 pytest pytest-asyncio pytest-timeout pytest-xdist trustme
 
 cd "$checkout"
-"$lowest/bin/pytest" -q -n auto --maxprocesses 8 -rs \
-  tests/{proxy/test_relay,replay/test_replay,store/test_cassettes,e2e/test_odd_surroundings,e2e/test_trust}.py
+"$lowest/bin/pytest" -q -n auto --maxprocesses 8 -rfEs --junitxml "$1/lowest.xml" \
+  tests/proxy/test_{relay,upstream_connection,admission}.py \
+  tests/{replay/test_replay,store/test_cassettes,e2e/test_odd_surroundings,e2e/test_trust}.py

@@ -5,7 +5,6 @@ import http.client
 import json
 import random
 import socket
-import ssl
 import struct
 import sys
 import threading
@@ -15,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import brotli
 import pytest
-import trustme
 from support import (
     CHAT,
     DONE,
@@ -24,14 +22,12 @@ from support import (
     chat,
     chat_event,
     eventually,
-    free_port,
     logged_exchanges,
     needs_shared,
     query,
-    retape,
+    recorder,
     traffic_files,
 )
-from support.https_support import TlsProvider
 
 from retape.store.files import open_cassette
 
@@ -51,10 +47,6 @@ SSE = ("content-type", "text/event-stream")
 
 def recorded(tape):
     return list(open_cassette(str(tape)).exchanges)
-
-
-def recorder(tape, provider, **options):
-    return Proxy("record", tape, "--upstream", provider.url, **options)
 
 
 def in_pieces(data, rng):
@@ -181,30 +173,6 @@ def test_a_reset_of_a_body_that_ends_with_its_connection_is_a_cut(tape):
         proxy.ask()
 
 
-def test_a_slow_client_loses_nothing_when_a_tls_provider_closes_abruptly(tape, tmp_path):
-    body = bytes(8_000_000)
-
-    def answer(call):
-        call.reply(body)
-        call.close_connection = True
-
-    with (
-        TlsProvider(tmp_path, answer) as provider,
-        recorder(tape, provider, env={"SSL_CERT_FILE": provider.ca}) as proxy,
-    ):
-        for _ in range(6):
-            with proxy.open() as response:
-                time.sleep(0.1)
-                assert len(response.read()) == len(body)
-
-
-def test_an_upstream_that_is_down_is_a_clear_502(tape):
-    with Proxy("record", tape, "--upstream", f"http://127.0.0.1:{free_port()}") as proxy:
-        response = proxy.ask("/v1/messages", chat("a"))
-    assert response.status == 502
-    assert "no answer from http://127.0.0.1" in json.loads(response.body)["error"]["message"]
-
-
 @pytest.mark.parametrize("coding", CODINGS)
 def test_compression_in_both_directions(tape, coding):
     request, stream = json.dumps(chat("hello")).encode(), chat_event("é" * 3_000_00) * 3 + DONE
@@ -321,17 +289,6 @@ def test_huge_bodies_and_events_pass(tape):
         assert proxy.ask(body=request).body == event * 5 + DONE
 
 
-def test_past_the_size_limit_is_a_413_and_a_failed_run(tape):
-    bomb = zstd.compress(bytes(1 << 24)) * 100
-    with Provider() as provider, recorder(tape, provider) as proxy:
-        for response in (
-            proxy.ask(body=bomb, headers={"content-encoding": "zstd"}),
-            proxy.ask(headers={"content-length": str(1 << 40)}),
-        ):
-            assert (response.status, b"512 MiB" in response.body) == (413, True)
-        assert (proxy.stop(), provider.calls) == (1, [])
-
-
 def test_many_streams_at_once_each_get_their_own_answer(tape):
     streams = 300
     all_open = threading.Barrier(streams)
@@ -352,72 +309,3 @@ def test_many_streams_at_once_each_get_their_own_answer(tape):
     with Proxy("replay", tape, "--strict") as proxy:
         run_through(proxy, range(streams)[::-1])
         assert proxy.stop() == 0
-
-
-def test_tls_is_verified_against_the_users_own_ca(tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with Provider(tls=context) as provider:
-        for variable, status in (
-            ("UNRELATED", 502),
-            ("SSL_CERT_FILE", 200),
-            ("NODE_EXTRA_CA_CERTS", 200),
-        ):
-            with recorder(
-                tmp_path / f"{variable}.tape", provider, env={variable: str(tmp_path / "ca.pem")}
-            ) as proxy:
-                response = proxy.ask()
-            assert response.status == status
-            assert (b"SSL_CERT_FILE" in response.body) == (status == 502)
-
-
-@pytest.mark.parametrize("bypassed", [False, True])
-def test_the_users_own_proxy_is_honoured(tape, bypassed):
-    with Provider() as provider, Provider() as forward_proxy:
-        env = {
-            "HTTP_PROXY": forward_proxy.url,
-            "no_proxy": "127.0.0.1" if bypassed else "other.test",
-        }
-        with recorder(tape, provider, env=env) as proxy:
-            proxy.ask()
-    assert [call.path for call in forward_proxy.calls] == (
-        [] if bypassed else [provider.url + CHAT]
-    )
-    assert len(provider.calls) == bypassed
-
-
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({"upgrade": "websocket", "connection": "upgrade"}, 426),
-        ({"host": "rebound.example.test"}, 403),
-        ({"host": "127.0.0.1.example.test"}, 403),
-        ({"origin": "https://page.example.test"}, 403),
-        ({"origin": "null"}, 403),
-        ({"origin": "http://localhost:3000"}, 403),
-        ({"sec-fetch-site": "cross-site"}, 403),
-        ({"host": "localhost:1", "sec-fetch-mode": "cors"}, 200),
-        ({"host": "friend.test", "origin": "http://friend.test:3000"}, 200),
-    ],
-)
-def test_who_is_admitted(tape, headers, status):
-    with (
-        Provider() as provider,
-        Proxy("record", tape, "--upstream", provider.url, "--allow-host", "friend.test") as proxy,
-    ):
-        assert proxy.ask(headers=headers, method="GET").status == status
-        assert proxy.ask("/_retape/health", headers=headers, method="GET").status == status
-    assert len(provider.calls) == (status == 200)
-
-
-def test_retape_is_not_its_own_upstream(tape):
-    port = free_port()
-    result = retape(
-        "record",
-        tape,
-        "--port",
-        port,
-        env={"OPENAI_BASE_URL": f"http://localhost:{port}/_/openai/v1"},
-    )
-    assert (result.returncode, "retape itself" in result.stderr, tape.exists()) == (2, True, False)
