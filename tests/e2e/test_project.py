@@ -60,14 +60,22 @@ def test_links_lead_somewhere(page):
         ]
 
 
-def test_each_documented_command_line_has_real_flags():
+def documented_commands(page):
+    """The name and the flags of each retape command in a page's code, but not in its prose."""
+    indented = re.findall(r"(?m)^    .*\n", page.read_text())
+    code = "".join(indented + blocks(page, "(?:sh|console|yaml)")).replace("\\\n", " ")
+    for name, rest in re.findall(r"(?m)^\s*(?:\$ |- run: )?retape ([a-z]\S*)(.*)", code):
+        yield name, re.findall(r"(?<= )--?[a-z][a-z-]*", rest.split(" -- ")[0])
+
+
+def test_each_documented_command_line_has_a_real_command_and_real_flags():
     helps = {}
     for page in PAGES:
-        for name, rest in re.findall(r"(?m)^\s*(?:\$ )?retape ([a-z]+) (.*)", page.read_text()):
+        for name, flags in documented_commands(page):
             helps[name] = helps.get(name) or retape(name, "--help")
-            if helps[name].returncode == 0:
-                for flag in re.findall(r"(?<= )--[a-z-]+", " " + rest.split(" -- ")[0]):
-                    assert flag in helps[name].stdout, (page.name, name, flag)
+            assert helps[name].returncode == 0, (page.name, name, helps[name].stderr)
+            real = re.findall(r"(?<= )--?[a-z][a-z-]*", helps[name].stdout)
+            assert set(flags) <= set(real), (page.name, name)
     assert {"record", "replay", "check", "sweep", "gate"} <= helps.keys()
 
 
