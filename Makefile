@@ -6,8 +6,9 @@ BIN := .venv/bin
 NEWER := .venv-https/bin
 PEERS := bench/.peers
 SECONDS ?= 60
+PYTEST := pytest -q -n auto --maxprocesses 8 $(if $(JUNIT),--junitxml "$(JUNIT)")
 
-.PHONY: demo test snapshots lint test-https bench stress fuzz
+.PHONY: demo quick test snapshots lint test-https bench stress fuzz
 
 demo: .venv/.demo
 	@echo "== An agent replays its recording, with no network and no key"
@@ -17,13 +18,17 @@ demo: .venv/.demo
 	$(BIN)/retape sweep cassettes/refund.tape --fault disconnect@after-tool \
 	  -- $(BIN)/python examples/refund_agent.py; test $$? = 1
 
+# tests/support/quick.py has the rules that choose these tests.
+quick: .venv/.dev
+	$(BIN)/$(PYTEST) --quick
+
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 -rs
+	$(BIN)/$(PYTEST) -rfEs
 
 # Writes tests/e2e/snapshots/ anew. Review its diff: each changed line is a change for users.
 snapshots: .venv/.dev
 	rm -f tests/e2e/snapshots/*.txt
-	UPDATE_SNAPSHOTS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 -rs tests/e2e/test_snapshots.py
+	UPDATE_SNAPSHOTS=1 $(BIN)/$(PYTEST) -rfEs tests/e2e/test_snapshots.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -33,7 +38,7 @@ lint: .venv/.dev
 
 test-https: .venv-https/.dev
 	$(NEWER)/pyright --project .ci/pyright-https.json
-	$(NEWER)/pytest -q -n auto --maxprocesses 8 -rs tests/proxy/test_https*.py
+	$(NEWER)/$(PYTEST) -rfEs tests/proxy/test_https*.py
 
 # Also needs wrk and npm.
 bench: .venv-https/.dev $(PEERS)/.installed

@@ -4,6 +4,7 @@ missing=()
 command -v chromium >/dev/null || missing+=(chromium)
 command -v ip >/dev/null || missing+=(iproute2)
 command -v npm >/dev/null || missing+=(npm)
+command -v sqlite3 >/dev/null || missing+=(sqlite3)
 if ((${#missing[@]})); then
   sudo=$( ((EUID == 0)) || echo sudo)
   $sudo apt-get update -qq

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from support import clean_env
+from support.quick import QuickRun
 
 from retape.wire.hosts import PROVIDER_KEY_VARIABLES
 
@@ -19,6 +20,16 @@ def ask(text, base=None):
     except OSError as error:
         return str(error)
 """
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run only the tests of `make quick`.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: runs under --quick although it starts a process")
+    if config.getoption("quick"):
+        config.pluginmanager.register(QuickRun())
 
 
 @pytest.fixture(autouse=True)

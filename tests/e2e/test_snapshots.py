@@ -151,6 +151,7 @@ def test_replay(terminal, protocol):
     terminal.assert_matches(f"replay-{protocol}")
 
 
+@pytest.mark.quick
 def test_replay_of_several_cassettes(terminal):
     terminal.live(f"replay unstreamed.tape.txt --strict {AGENT} --no-stream {ALL}")
     terminal.live(f"replay {CLEAN} --strict {AGENT} gemini chat")
@@ -221,6 +222,7 @@ def test_gate_on_the_mock(terminal):
     terminal.assert_matches("gate-mock")
 
 
+@pytest.mark.quick
 def test_gate_on_a_broken_mock(terminal):
     terminal.live(f"{GATE} --suite smoke --save good.tape --format json")
     terminal.live(f"{GATE} --suite smoke --fault invalid-args --keep-going --save bad.tape")
@@ -276,6 +278,7 @@ def test_tools(terminal):
     terminal.assert_matches("tools")
 
 
+@pytest.mark.quick
 def test_serve(terminal):
     with Proxy("serve", ".", "--mode", "once", "--upstream", "mock", cwd=terminal.folder) as server:
 

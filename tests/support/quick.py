@@ -1,0 +1,43 @@
+"""`pytest --quick`: only the tests that run in this process, on small inputs.
+
+Rules choose them, so a new test needs no label. Most of the suite's time goes to starting programs,
+and a test is skipped at the moment that it would start one. The marker `quick` lets a few do so, to
+cover the command line.
+"""
+
+import sys
+
+import pytest
+
+from support.traffic import needs_shared
+
+PROCESS_EVENTS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"}
+
+
+class QuickRun:
+    """The pytest plugin behind `--quick`."""
+
+    def __init__(self):
+        self.watching = False
+        sys.addaudithook(self.on_audit_event)
+
+    def on_audit_event(self, event, _arguments):
+        if self.watching and event in PROCESS_EVENTS:
+            pytest.skip("starts a process, so it is left to `make test`")
+
+    def pytest_ignore_collect(self, collection_path):
+        """The providers' SDKs take seconds to import."""
+        return collection_path.name.endswith("_sdks.py") or None
+
+    def pytest_collection_modifyitems(self, items):
+        for item in items:
+            if needs_shared.mark in item.iter_markers() or "browser" in item.fixturenames:
+                item.add_marker(pytest.mark.skip("needs a browser or the reference traffic"))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item):
+        self.watching = not item.get_closest_marker("quick")
+        try:
+            return (yield)
+        finally:
+            self.watching = False
