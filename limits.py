@@ -10,5 +10,7 @@ HEADER_COUNT = 1000
 # Deeper JSON is handled as opaque bytes.
 JSON_DEPTH = 200
 CONNECT_SECONDS = 30
+# How long a stream may send nothing. The least patient clients and gateways give up here.
+SILENCE_SECONDS = 60
 # Of processor time, for one flag's expressions on one body, and as much again for each MiB.
 PATTERN_SECONDS = 1.0

@@ -1,17 +1,21 @@
 """The part of the HTTP API with which tests in any language choose cassettes and read results."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ..errors import RetapeError
 from ..harness.evidence import findings_so_far, judge_so_far
 from ..harness.modes import setup_for
 from ..harness.process.environment import placeholder_keys, pointing_at
+from ..harness.settings.model import Mode, Settings
 from ..proxy.control.bodies import Body, parsed
-from ..proxy.control.router import Order
-from ..proxy.session import Observer, Outcome, Session
+from ..proxy.control.router import ApiCall
+from ..proxy.outcome import Observer, Outcome
+from ..proxy.session import Session
+from ..proxy.setup import Share
 from ..proxy.transports.server import Server
 from ..report.findings import finding_json
 from ..report.live import withheld_text
@@ -20,9 +24,12 @@ from ..report.show.view import view_cassette
 from ..report.verdict import verdict_json
 
 OPEN_SCOPES = 1000
+_MODES = get_args(Mode)
 
 
 class Selection(Body):
+    """The body of `PUT cassette`: which one a test uses, and how."""
+
     cassette: str
     test: str | None = None
     mode: str | None = None
@@ -32,18 +39,20 @@ class Selection(Body):
     read_only: list[str] | None = None
 
 
-class Ending(Body):
+class RunResult(Body):
+    """The body that says whether the test, or its agent, claims to have succeeded."""
+
     succeeded: bool | None = None
 
 
 class CassetteApi:
-    """The server's own settings choose the upstream, and whether anything may be recorded."""
+    """Serves a folder of cassettes. Its settings choose the upstream, and whether it may record."""
 
     def __init__(
         self,
         server: Server,
         folder: Path,
-        settings: Mapping[str, Any],
+        settings: Settings,
         environ: Mapping[str, str],
         observer: Observer,
     ) -> None:
@@ -52,7 +61,7 @@ class CassetteApi:
         self._settings = settings
         self._environ = environ
         self._observer = observer
-        self._read_only: dict[str, list[str]] = {}
+        self._read_only: dict[str, Sequence[str]] = {}
         server.control.endpoints |= {
             ("PUT", "cassette"): self._select,
             ("DELETE", "cassette"): self._release,
@@ -66,52 +75,55 @@ class CassetteApi:
         for scope in list(self._server.sessions):
             await self._close(scope, succeeded=False)
 
-    async def _select(self, order: Order) -> Any:
-        wanted = parsed(Selection, order.body)
-        if wanted.mode not in (None, "replay") and self._settings["mode"] == "replay":
+    async def _select(self, call: ApiCall) -> Any:
+        wanted = parsed(Selection, call.body)
+        if wanted.mode not in (None, "replay") and self._settings.mode == "replay":
             raise RetapeError("this server only replays. To record, start it with --mode once.")
-        settings = {**self._settings, **wanted.model_dump(exclude_none=True)}
-        path = self._inside(wanted.cassette, to_write=settings["mode"] != "replay")
+        if wanted.mode not in (None, *_MODES):
+            raise RetapeError(f"there is no mode `{wanted.mode}`. Choose from {', '.join(_MODES)}.")
+        given = wanted.model_dump(exclude={"cassette", "test", "faults"}, exclude_none=True)
+        settings = replace(self._settings, **given)
+        path = self._inside(wanted.cassette, to_write=settings.mode != "replay")
         # A test that crashed never let go of its scope.
-        if order.selected:
-            await self._close(order.scope, succeeded=False)
+        if call.selected:
+            await self._close(call.scope, succeeded=False)
         if len(self._server.sessions) >= OPEN_SCOPES:
             raise RetapeError(
                 f"{OPEN_SCOPES} scopes are open. DELETE each test's cassette after it."
             )
-        session = Session(
-            setup_for(path, settings, self._environ, "`retape serve --mode {}`"), self._observer
-        )
+        share, how = Share(wanted.test) if wanted.test else None, "`retape serve --mode {}`"
+        setup = setup_for(path, settings, self._environ, how, wanted.faults, share)
+        session = Session(setup, self._observer)
         try:
-            self._server.attach(session, order.scope)
+            self._server.attach(session, call.scope)
         except RetapeError:
             await session.close(succeeded=False)
             raise
-        self._read_only[order.scope] = settings.get("read_only", [])
-        env = pointing_at(session.routes, order.url)
+        self._read_only[call.scope] = settings.read_only
+        env = pointing_at(session.routes, call.url)
         offline = session.routes.offline
         return {
-            "url": order.url,
+            "url": call.url,
             "recording": not offline,
             "env": env | (placeholder_keys({}) if offline else {}),
         }
 
-    async def _release(self, order: Order) -> Any:
-        succeeded = parsed(Ending, order.body).succeeded is not False
-        setup = order.session.setup
-        outcome = await self._close(order.scope, succeeded=succeeded)
-        problems = [outcome.error] if outcome.error else outcome.problems
+    async def _release(self, call: ApiCall) -> Any:
+        succeeded = parsed(RunResult, call.body).succeeded is not False
+        setup = call.session.setup
+        outcome = await self._close(call.scope, succeeded=succeeded)
+        problems = outcome.failures
         if succeeded and outcome.withheld and not problems:
             self._observer.warn(withheld_text(setup, outcome))
         saved = outcome.saved and str(outcome.saved.relative_to(self._folder))
         return {"passed": not problems, "problems": problems, "saved": saved}
 
-    async def _findings(self, order: Order) -> Any:
-        return {"findings": list(map(finding_json, findings_so_far(order.session, self._settings)))}
+    async def _findings(self, call: ApiCall) -> Any:
+        return {"findings": list(map(finding_json, findings_so_far(call.session, self._settings)))}
 
-    async def _verdict(self, order: Order) -> Any:
-        succeeded = parsed(Ending, order.body).succeeded
-        judgement = judge_so_far(order.session, succeeded, self._read_only[order.scope])
+    async def _verdict(self, call: ApiCall) -> Any:
+        succeeded = parsed(RunResult, call.body).succeeded
+        judgement = judge_so_far(call.session, succeeded, self._read_only[call.scope])
         return verdict_json(judgement)
 
     async def _close(self, scope: str, *, succeeded: bool) -> Outcome:
@@ -131,5 +143,5 @@ class CassetteApi:
         return path
 
 
-async def _exchanges(order: Order) -> Any:
-    return json.loads(render_json([view_cassette(order.session.cassette())]))
+async def _exchanges(call: ApiCall) -> Any:
+    return json.loads(render_json([view_cassette(call.session.cassette())]))

@@ -4,14 +4,16 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import RetapeError
 from ..harness.background import background
 from ..harness.modes import setup_for
 from ..harness.process.environment import absent_keys, agent_settings, overlay
-from ..harness.settings.loader import load_settings
-from ..proxy.session import Observer, Outcome
+from ..harness.settings.loader import find_settings, with_arguments
+from ..harness.settings.model import FailOn, Mode, Settings
+from ..proxy.outcome import Observer, Outcome
+from ..proxy.setup import Share
 from ..report.live import withheld_text
 from ..report.terminal import inert
 from ..wire.hosts import PROVIDER_KEY_VARIABLES
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from ..wire.neutral.model import Turn
 
 T = TypeVar("T")
-Mode = Literal["replay", "once", "append", "overwrite"]
 
 
 class RunFailed(AssertionError):
@@ -45,20 +46,27 @@ class Recording:
     def __init__(
         self,
         path: Path,
-        settings: Mapping[str, Any],
+        settings: Settings | Mapping[str, Any],
         *,
+        faults: Sequence[str] | str = (),
+        share: Share | None = None,
         set_environment: bool = True,
         how: str = 'mode="{}"',
         inside: "Recording | None" = None,
     ) -> None:
         """One that is `inside` another takes over its URL, and leaves the environment to it."""
+        if not isinstance(settings, Settings):  # OLD FORM
+            old = dict(settings)
+            faults, test, everyone = (old.pop(n, ()) for n in ("faults", "test", "everyone"))
+            settings, share = Settings(**old), Share(test, everyone) if test else None
         self.path = path
         self._settings = settings
         self._notes = _Notes()
         self._outcome: Outcome | None = None
         self._background = background()
         environ = overlay.beneath()
-        setup = setup_for(path, settings, environ, how)
+        faults = [faults] if isinstance(faults, str) else faults
+        setup = setup_for(path, settings, environ, how, faults, share)
         set_environment &= inside is None
         if set_environment:
             opening = self._background.open_at_root(setup, self._notes)
@@ -69,10 +77,10 @@ class Recording:
         self.url = self._background.server.url(self._scope)
         # The variables that point a client, or a child process, here.
         self.env = agent_settings(self._session.routes, self.url, environ)
-        if setup.upstreams and any(each.exchanges for each in setup.cassettes):
+        if setup.upstreams and any(each.exchanges for each in setup.replay.cassettes):
             # It may have nothing to record, and its client must still be made with a key.
             self.env = absent_keys(environ) | self.env
-        if settings.get("mode") == "once":
+        if settings.mode == "once":
             # A client that is made now may go on to record another test, with the user's keys.
             self.env |= {
                 name: environ[name] for name in PROVIDER_KEY_VARIABLES if environ.get(name)
@@ -120,14 +128,12 @@ class Recording:
 
         return self._on_server(lambda: findings_so_far(self._session, self._settings, ignore))
 
-    def assert_contract(
-        self, fail_on: Literal["error", "warning"] | None = None, ignore: Sequence[str] = ()
-    ) -> None:
+    def assert_contract(self, fail_on: FailOn | None = None, ignore: Sequence[str] = ()) -> None:
         __tracebackhide__ = True
         from ..analyzers.findings import Severity
         from ..report.findings import findings_text
 
-        threshold = Severity(fail_on or self._settings.get("fail_on", "error"))
+        threshold = Severity(fail_on or self._settings.fail_on)
         if broken := [each for each in self.findings(ignore) if each.severity.reaches(threshold)]:
             raise RunFailed("\n".join(["the contract was broken:", *findings_text(broken)]))
 
@@ -135,7 +141,7 @@ class Recording:
         """Whether the agent survived its faults. `succeeded` is whether it claimed to."""
         from ..harness.evidence import judge_so_far
 
-        read_only = self._settings.get("read_only", ())
+        read_only = self._settings.read_only
         return self._on_server(lambda: judge_so_far(self._session, succeeded, read_only))
 
     def assert_safe(self, *, succeeded: bool | None = None) -> None:
@@ -159,14 +165,14 @@ class Recording:
         if outcome.turned_away and not outcome.origins:
             self._notes.warn(outcome.turned_away[0])
         for note in self._notes.messages:
-            if note not in (*outcome.problems, outcome.error):
+            if note not in (*outcome.misses, *outcome.other_problems, outcome.error):
                 warnings.warn(f"retape: {inert(note)}", stacklevel=3)
 
     def raise_for_problems(self, beside: BaseException | None = None) -> None:
         """Raises what has failed the run so far, or notes it on an error that is being raised."""
         __tracebackhide__ = True
         outcome = self._outcome_so_far()
-        text = inert("\n".join([outcome.error] if outcome.error else outcome.problems))
+        text = inert("\n".join(outcome.failures))
         if beside and not text:
             text = inert("\n".join(outcome.turned_away))
         if text and beside:
@@ -176,7 +182,8 @@ class Recording:
 
     def lend(self, cassettes: "Callable[[], Sequence[Cassette]] | None") -> None:
         """For the plugin: more cassettes to answer from."""
-        self._on_server(lambda: self._session.lend(cassettes))
+        if playback := self._session.stack.playback:
+            self._on_server(lambda: playback.lend(cassettes))
 
     def _outcome_so_far(self) -> Outcome:
         return self._outcome or self._on_server(self._session.outcome)
@@ -203,15 +210,17 @@ def cassette(
     `set_environment`, point the client at `url` or `env`: such blocks can run side by side.
     Blocks that share a cassette each give a name as `test`, and the mode is for that one's part.
     """
-    chosen = with_overrides(load_settings(), {"mode": mode, "faults": faults, **settings})
-    return Recording(Path(path), chosen | {"test": test}, set_environment=set_environment)
+    return Recording(
+        Path(path),
+        with_arguments(find_settings(), {"mode": mode, **settings}),
+        faults=faults or (),
+        share=Share(test) if test else None,
+        set_environment=set_environment,
+    )
 
 
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in overrides.items() if value is not None}
-    faults = given.pop("faults", ())
-    if given:
-        from ..harness.settings.model import from_arguments
-
-        given = from_arguments(given)
-    return {**settings, **given, "faults": [faults] if isinstance(faults, str) else faults}
+    """OLD FORM, until its last callers have switched."""
+    given = dict(overrides)
+    faults = given.pop("faults", None) or ()
+    return with_arguments(Settings(**settings), given).changed() | {"faults": faults}

@@ -1,10 +1,11 @@
 """`retape check`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from .options import Cassettes, Output, secret_rules
+from ..harness.settings.model import FailOn, Settings
+from .options import Cassettes, Format, Ignore, Output, secret_rules
 
 
 def _list_rules(wanted: bool) -> None:
@@ -19,22 +20,17 @@ def command(
     context: typer.Context,
     cassettes: Cassettes,
     fail_on: Annotated[
-        Literal["error", "warning"], typer.Option(help="Exit 1 at a finding this severe.")
-    ] = "error",
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Leave out this rule's findings.")
-    ] = None,
+        FailOn, typer.Option(help="Exit 1 at a finding this severe.")
+    ] = Settings.fail_on,
+    ignore: Ignore = None,
     max_calls: Annotated[
         int | None,
         typer.Option(ge=0, metavar="N", help="The tool calls that one user message may lead to."),
     ] = None,
     max_silence: Annotated[
         float, typer.Option(ge=0, metavar="SECONDS", help="How long a stream may send nothing.")
-    ] = 60,
-    form: Annotated[
-        Literal["text", "json", "junit", "html"],
-        typer.Option("--format", help="The report's format."),
-    ] = "text",
+    ] = Settings.max_silence,
+    form: Format = "text",
     output: Output = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Also print findings of severity info.")

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from .options import Output, secret_rules
+from ..harness.settings.model import FailOn, Settings
+from .options import Ignore, Output, secret_rules
 
 
 def command(
@@ -12,12 +13,9 @@ def command(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The baseline cassette.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its rerun, or another recording.")],
     fail_on: Annotated[
-        Literal["error", "warning"],
-        typer.Option(help="A new finding this severe is a regression."),
-    ] = "error",
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Leave out this rule's findings.")
-    ] = None,
+        FailOn, typer.Option(help="A new finding this severe is a regression.")
+    ] = Settings.fail_on,
+    ignore: Ignore = None,
     form: Annotated[
         Literal["text", "json", "junit"], typer.Option("--format", help="The report's format.")
     ] = "text",

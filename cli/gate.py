@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ..errors import RetapeError
+from ..harness.settings.model import FailOn, Settings
 from . import options
 
 
@@ -57,8 +58,8 @@ def command(
     fault: options.Faults = None,
     seed: Annotated[int | None, _number("Makes codes and random faults repeatable.", 0)] = None,
     fail_on: Annotated[
-        Literal["error", "warning"], typer.Option(help="Fail a stage at a finding this severe.")
-    ] = "error",
+        FailOn, typer.Option(help="Fail a stage at a finding this severe.")
+    ] = Settings.fail_on,
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Let this rule fail no stage.")
     ] = None,
@@ -76,10 +77,7 @@ def command(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Let --save replace a cassette.")
     ] = False,
-    form: Annotated[
-        Literal["text", "json", "junit", "html"],
-        typer.Option("--format", help="The report's format."),
-    ] = "text",
+    form: options.Format = "text",
     output: options.Output = None,
 ) -> None:
     """Say whether a model or provider can drive an agent.
@@ -90,7 +88,6 @@ def command(
     from ..harness.gate import plan as planning
     from ..harness.gate.evidence import Standards
     from ..harness.gate.judge import judge_evidence
-    from ..harness.settings.loader import load_settings
     from ..report.gate.baseline import load_baseline, mark_regressions
     from ..report.gate.json import gate_json
     from ..report.gate.text import gate_junit, gate_text
@@ -108,9 +105,10 @@ def command(
         flags = planning.Entry(
             upstream=upstream, model=model or [], protocol=protocol or [], api_key_env=api_key_env
         )
+        settings = options.settings_of(context)
         ignored = sorted(known_rule_ids(ignore or ()))
         plan = planning.Plan(
-            planning.candidates_of(flags, load_settings().get("gate"), os.environ),
+            planning.candidates_of(flags, settings.gate, os.environ),
             "custom" if stage else suite,
             planning.stages_of(suite, stage or ()),
             planning.Caps(max_tokens, max_requests, max_total_tokens, deadline),
@@ -121,7 +119,7 @@ def command(
             repeat,
             keep_going,
             context_tokens,
-            options.secret_rules(context),
+            settings.secret_rules(),
         )
         for name in planning.names_of(plan.candidates):
             _ = earlier and earlier.stages_for(name)
@@ -130,8 +128,7 @@ def command(
     if earlier:
         mark_regressions(result, earlier)
     if form == "text":
-        colour = in_colour(output)
-        write_report(gate_text(result, colour=colour), output)
+        write_report(gate_text(result, colour=in_colour(output)), output)
     elif form == "html":
         from ..report.html.gate import gate_html
 

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from ..errors import RetapeError
+from ..harness.settings.loader import find_settings
 from ..report.terminal import inert
 
 # `retape NAME` is the function `command` of the module NAME.
@@ -49,16 +50,14 @@ def _apply_settings(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    from ..harness.settings.loader import load_settings
-
     name = context.invoked_subcommand or ""
-    settings = load_settings()
+    settings = find_settings().changed()
     context.default_map = {
         name: {key: value for key, value in settings.items() if name in _ONLY_FOR.get(key, (name,))}
     }
 
 
-class _Command(TyperCommand):
+class _Subcommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if self.name in _WRAPPERS and not ctx.obj:
             self._check_for_command(args)
@@ -103,7 +102,7 @@ def _add_commands(typed: list[str]) -> None:
     modules = {module.rstrip("_"): module for module in _COMMANDS.split()}
     for name in [name for name in modules if name in typed] or modules:
         command = import_module(f".{modules[name]}", __package__).command
-        app.command(name, cls=_Command)(command)
+        app.command(name, cls=_Subcommand)(command)
 
 
 def main() -> None:

@@ -1,9 +1,11 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+from ..harness.settings.model import NAMES, Settings
 
 if TYPE_CHECKING:
     from ..store.redact.user_rules import SecretRules
@@ -21,6 +23,12 @@ Cassettes = Annotated[
 Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write the report here, not to stdout."),
+]
+Format = Annotated[
+    Literal["text", "json", "junit", "html"], typer.Option("--format", help="The report's format.")
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="RULE", help="Leave out this rule's findings.")
 ]
 Upstreams = Annotated[
     list[str] | None,
@@ -91,8 +99,11 @@ Deadline = Annotated[
 ]
 
 
-def secret_rules(context: typer.Context) -> "SecretRules":
-    """From the command's flags, or if it has no such flags, from the settings."""
-    from ..store.redact.user_rules import SecretRules
+def settings_of(context: typer.Context) -> Settings:
+    """The command's flags, and the settings for which it has none."""
+    given = {**(context.default_map or {}), **context.params}
+    return Settings(**{name: given[name] for name in NAMES if given.get(name) is not None})
 
-    return SecretRules.of({**(context.default_map or {}), **context.params})
+
+def secret_rules(context: typer.Context) -> "SecretRules":
+    return settings_of(context).secret_rules()

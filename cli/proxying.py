@@ -2,61 +2,55 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NoReturn
 
 import typer
 
 from ..errors import RetapeError
 from ..harness.foreground import serve
-from ..proxy.setup import Setup
+from ..harness.settings.model import Settings
+from ..proxy.setup import Faults, Live, Replay, Saving, Setup
 from ..proxy.transports.server import Server, run
 from ..report.live import LiveReport
-from .options import DEFAULT_PORT
+from .options import DEFAULT_PORT, settings_of
 
 
-def hosts_to_intercept(
-    context: typer.Context, https: bool, named: Sequence[str] | None
-) -> Sequence[str] | None:
+def hosts_to_intercept(context: typer.Context) -> Sequence[str] | None:
     """None without `--https`. The settings may name hosts for only those runs that have it."""
-    if https:
-        return named or ()
-    if named and list(named) != (context.default_map or {}).get("intercept"):
+    settings = settings_of(context)
+    if settings.https:
+        return settings.intercept
+    named = list(settings.intercept)
+    if named and named != (context.default_map or {}).get("intercept"):
         raise RetapeError("--intercept does nothing without --https. Pass both.")
     return None
 
 
+def server_for(settings: Settings, default_port: int = DEFAULT_PORT) -> Server:
+    port = default_port if settings.port is None else settings.port
+    return Server(settings.host, port, settings.allow_host, os.environ.get("RETAPE_TOKEN"))
+
+
 def serve_and_exit(
-    setup: Setup,
-    argv: Sequence[str],
-    *,
-    host: str,
-    port: int | None,
-    allow_host: Sequence[str] | None,
-    quiet: bool,
-    read_only: Sequence[str] | None,
-    deadline: float | None,
-    intercept: Sequence[str] | None = None,
+    context: typer.Context, mode: Replay | Live, saving: Saving | None, faults: Sequence[str]
 ) -> NoReturn:
-    if port is None:
-        port = 0 if argv else DEFAULT_PORT
-    judged = bool(argv and setup.faults)
-    setup = replace(setup, keep=judged)
-    report = LiveReport(quiet=quiet)
-    served = run(
-        serve(
-            setup,
-            Server(host, port, allow_host or (), os.environ.get("RETAPE_TOKEN")),
-            argv,
-            report,
-            report.serving,
-            deadline,
-            intercept,
-        )
+    """The rest of the session's setup comes from the command's flags, by way of its context."""
+    settings, argv, hosts = settings_of(context), context.obj, hosts_to_intercept(context)
+    judged = bool(argv and faults)
+    setup = Setup(
+        mode,
+        saving,
+        faults=Faults(faults, settings.seed),
+        matcher=settings.matcher(),
+        secret_rules=settings.secret_rules(),
+        keep=judged,
     )
+    server = server_for(settings, 0 if argv else DEFAULT_PORT)
+    report = LiveReport(quiet=settings.quiet)
+    served = run(serve(setup, server, argv, report, report.serving, settings.deadline, hosts))
     report.summary(setup, served.outcome)
     if judged:
         from .verdict import conclude
 
-        raise typer.Exit(conclude(served, read_only or (), report))
+        raise typer.Exit(conclude(served, settings.read_only, report))
     raise typer.Exit(served.exit_status)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..errors import RetapeError
+from ..harness.settings.model import Settings
 from . import options
 from .startup import quick_imports
 
@@ -32,12 +33,12 @@ def command(
     mask: options.Masks = None,
     redact: options.Redact = None,
     keep: options.Keep = None,
-    host: options.Host = "127.0.0.1",
+    host: options.Host = Settings.host,
     port: options.Port = None,
     allow_host: options.AllowHost = None,
-    https: options.Https = False,
+    https: options.Https = Settings.https,
     intercept: options.Intercept = None,
-    quiet: options.Quiet = False,
+    quiet: options.Quiet = Settings.quiet,
 ) -> None:
     """Relay an agent's requests to its provider, and record them.
 
@@ -49,31 +50,10 @@ def command(
         # The session would import it later, and collections would then walk all of SQLAlchemy.
         import_module("..proxy.destination", __package__)
         from ..proxy.routes import recording_routes
-        from ..proxy.setup import Setup
-        from ..replay.match.keys import Matcher
-        from .proxying import hosts_to_intercept, serve_and_exit
+        from ..proxy.setup import IfExists, Live, Saving
+        from .proxying import serve_and_exit
 
     if append and overwrite:
         raise RetapeError("--append keeps the cassette and --overwrite replaces it. Pass one.")
-    hosts = hosts_to_intercept(context, https, intercept)
-    setup = Setup(
-        upstreams=recording_routes(upstream or (), os.environ),
-        save_to=cassette,
-        append=append,
-        overwrite=overwrite,
-        faults=fault or (),
-        seed=seed,
-        matcher=Matcher(ignore_path or (), mask or ()),
-        secret_rules=options.secret_rules(context),
-    )
-    serve_and_exit(
-        setup,
-        context.obj,
-        host=host,
-        port=port,
-        allow_host=allow_host,
-        quiet=quiet,
-        read_only=read_only,
-        deadline=deadline,
-        intercept=hosts,
-    )
+    saving = Saving(cassette, IfExists.of(append=append, overwrite=overwrite))
+    serve_and_exit(context, Live(recording_routes(upstream or (), os.environ)), saving, fault or ())

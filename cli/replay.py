@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import RetapeError
+from ..harness.settings.model import Settings
 from . import options
 from .startup import quick_imports
 
@@ -20,7 +21,7 @@ def command(
     strict: Annotated[
         bool,
         typer.Option("--strict/--no-strict", help="Fail unless each recording plays exactly once."),
-    ] = False,
+    ] = Settings.strict,
     save: Annotated[
         Path | None, typer.Option(metavar="CASSETTE", help="Record what this replay serves.")
     ] = None,
@@ -35,12 +36,12 @@ def command(
     mask: options.Masks = None,
     redact: options.Redact = None,
     keep: options.Keep = None,
-    host: options.Host = "127.0.0.1",
+    host: options.Host = Settings.host,
     port: options.Port = None,
     allow_host: options.AllowHost = None,
-    https: options.Https = False,
+    https: options.Https = Settings.https,
     intercept: options.Intercept = None,
-    quiet: options.Quiet = False,
+    quiet: options.Quiet = Settings.quiet,
 ) -> None:
     """Answer an agent's requests from cassettes, with no network.
 
@@ -50,8 +51,7 @@ def command(
 
     with quick_imports():
         from ..harness.remedy import recording_command
-        from ..proxy.setup import Setup
-        from ..replay.match.keys import Matcher
+        from ..proxy.setup import IfExists, Replay, Saving
         from ..store.files import open_cassettes
         from .proxying import hosts_to_intercept, serve_and_exit
 
@@ -61,27 +61,7 @@ def command(
     opened = list(open_cassettes(cassettes, rules))
     if save and any(Path(each.name).resolve() == save.resolve() for each in opened):
         raise RetapeError(f"--save names {save}, which is being replayed. Name another file.")
-    hosts = hosts_to_intercept(context, https, intercept)
-    setup = Setup(
-        cassettes=opened,
-        save_to=save,
-        overwrite=overwrite,
-        speed=speed,
-        strict=strict,
-        faults=fault or (),
-        seed=seed,
-        matcher=Matcher(ignore_path or (), mask or ()),
-        secret_rules=rules,
-        remedy=partial(recording_command, opened, context.obj, rules, intercept=hosts),
-    )
-    serve_and_exit(
-        setup,
-        context.obj,
-        host=host,
-        port=port,
-        allow_host=allow_host,
-        quiet=quiet,
-        read_only=read_only,
-        deadline=deadline,
-        intercept=hosts,
-    )
+    hosts = hosts_to_intercept(context)
+    remedy = partial(recording_command, opened, context.obj, rules, intercept=hosts)
+    saving = save and Saving(save, IfExists.of(overwrite=overwrite))
+    serve_and_exit(context, Replay(opened, speed, strict, remedy), saving, fault or ())

@@ -47,7 +47,8 @@ def command(
     import os
     import sys
 
-    from ..harness.rerun import Target, rerun
+    from ..harness.provider import ProviderTarget
+    from ..harness.rerun import RerunOptions, rerun
     from ..proxy.transports.server import run
     from ..report.progress import Progress
     from ..report.rerun import rerun_text
@@ -59,11 +60,12 @@ def command(
         raise RetapeError(f"{output} is the cassette that is being rerun. Name another with -o.")
     if model is not None and not model.strip():
         raise RetapeError("--model is empty. Name a model, or leave the flag out.")
-    target = Target(upstream, model, api_key_env, jobs, timeout, rules)
+    provider = ProviderTarget.at(upstream, api_key_env, os.environ)
+    wanted = RerunOptions(provider, model, jobs, timeout, rules)
     with Progress() as progress:
         result = run(
             rerun(
-                source, target, output, os.environ, overwrite=overwrite, on_progress=progress.update
+                source, wanted, output, os.environ, overwrite=overwrite, on_progress=progress.update
             )
         )
     if text := rerun_text(cassette, result):

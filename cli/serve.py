@@ -1,11 +1,12 @@
 """retape serve"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from ..errors import RetapeError
+from ..harness.settings.model import Mode, Settings
 from . import options
 
 
@@ -15,45 +16,36 @@ def command(
         Path, typer.Argument(metavar="FOLDER", help="The only place that cassettes may be in.")
     ],
     mode: Annotated[
-        Literal["replay", "once", "append", "overwrite"],
-        typer.Option(help="What tests may do with their cassettes. replay never records."),
-    ] = "replay",
+        Mode, typer.Option(help="What tests may do with their cassettes. replay never records.")
+    ] = Settings.mode,
     upstream: options.Upstreams = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,
     redact: options.Redact = None,
     keep: options.Keep = None,
-    host: options.Host = "127.0.0.1",
+    host: options.Host = Settings.host,
     port: Annotated[
         int, typer.Option(ge=0, le=65535, metavar="N", help="The port to listen on.")
     ] = options.DEFAULT_PORT,
     allow_host: options.AllowHost = None,
-    quiet: options.Quiet = False,
+    quiet: options.Quiet = Settings.quiet,
 ) -> None:
     """Let tests in any language choose their cassettes over HTTP."""
     import os
 
     from ..api.http import CassetteApi
     from ..harness.process.signals import caught
-    from ..proxy.transports.server import Server, run
+    from ..proxy.transports.server import run
     from ..report.live import LiveReport
     from ..store.redact.redactor import Redactor
+    from .proxying import server_for
 
     if not folder.is_dir() and (mode == "replay" or folder.exists()):
         raise RetapeError(f"{folder} is not a folder. Name the one that holds the cassettes.")
-    flags = {
-        "upstream": upstream,
-        "ignore_path": ignore_path,
-        "mask": mask,
-        "redact": redact,
-        "keep": keep,
-    }
-    settings = {**(context.default_map or {}), "mode": mode} | {
-        k: v or [] for k, v in flags.items()
-    }
-    server = Server(host, port, allow_host or (), os.environ.get("RETAPE_TOKEN"))
+    settings = options.settings_of(context)
+    server = server_for(settings)
     report = LiveReport(quiet=quiet)
-    redactor = Redactor(os.environ, options.secret_rules(context))
+    redactor = Redactor(os.environ, settings.secret_rules())
     server.on_turned_away = lambda why: report.turned_away(redactor.text(why))
 
     async def serve() -> None:

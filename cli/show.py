@@ -1,17 +1,10 @@
 """`retape show`: what a cassette holds."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from .options import Cassettes, Output, secret_rules
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    HTML = "html"
 
 
 def command(
@@ -25,9 +18,9 @@ def command(
         bool,
         typer.Option("--events", help="Add a row for each raw event; with --exchange, its text."),
     ] = False,
-    output_format: Annotated[
-        Format, typer.Option("--format", help="The report's format.")
-    ] = Format.TEXT,
+    form: Annotated[
+        Literal["text", "json", "html"], typer.Option("--format", help="The report's format.")
+    ] = "text",
     output: Output = None,
 ) -> None:
     """Print the conversation, its tool calls and the raw events."""
@@ -41,7 +34,7 @@ def command(
     opened = open_reported(cassettes, secret_rules(context))
     if exchange is not None:
         opened = having_exchange(opened, exchange)
-    if output_format is Format.HTML:
+    if form == "html":
         from ..report.html.pages import show_html
 
         write_report(show_html(opened, exchange), output)
@@ -50,7 +43,7 @@ def command(
         views = (view_cassette(cassette, events=events) for cassette in opened)
     else:
         views = (view_exchange(cassette, exchange, events=events) for cassette in opened)
-    if output_format is Format.JSON:
+    if form == "json":
         write_report(render_json(views), output)
     else:
         write_report(render_text(views, Page() if output else Page.for_stdout()), output)

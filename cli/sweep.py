@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from ..errors import RetapeError
+from ..harness.settings.model import Settings
 from . import options
 
 
@@ -32,7 +33,7 @@ def command(
     ] = None,
     jobs: Annotated[
         int, typer.Option(ge=1, metavar="N", help="Runs at once, if the tools can share.")
-    ] = 1,
+    ] = Settings.jobs,
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="Run only the Ith of N shares.", show_default=False)
     ] = "1/1",
@@ -48,10 +49,7 @@ def command(
     save: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep each run's cassette here.")
     ] = None,
-    form: Annotated[
-        Literal["text", "json", "junit", "html"],
-        typer.Option("--format", help="The report's format."),
-    ] = "text",
+    form: options.Format = "text",
     output: options.Output = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="No line for each run.")] = False,
 ) -> None:
@@ -72,21 +70,14 @@ def command(
         raise RetapeError("give the agent's command after `--`, as in: -- python agent.py")
     wanted = SweepOptions(
         context.obj,
+        options.settings_of(context),
         faults=fault or (),
         exhaustive=exhaustive,
-        deadline=deadline,
-        jobs=jobs,
         shard=parse_shard(shard),
-        reset=reset,
-        read_only=read_only or (),
-        seed=seed,
-        ignore_paths=ignore_path or (),
-        masks=mask or (),
-        secret_rules=options.secret_rules(context),
         save=save,
         keep=form == "html",
     )
-    opened = list(open_cassettes([cassette], wanted.secret_rules))
+    opened = list(open_cassettes([cassette], wanted.settings.secret_rules()))
     recording = opened[0] if len(opened) == 1 else joined(cassette, opened)
     if reset and jobs > 1:
         _say("with --jobs, --reset runs while other runs are under way. --shard keeps them apart.")
@@ -100,8 +91,7 @@ def command(
         _say(f"the sweep was stopped by {interruption}, so it has no result")
         raise typer.Exit(interruption.exit_status) from None
     if form == "text":
-        colour = in_colour(output)
-        report = reports.sweep_text(result, colour=colour)
+        report = reports.sweep_text(result, colour=in_colour(output))
     elif form == "html":
         from ..report.html.sweep import sweep_html
 

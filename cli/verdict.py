@@ -1,19 +1,19 @@
 """The verdict of a `record` or `replay` that ran a command under faults."""
 
-import signal
 from collections.abc import Sequence
 
 from ..analyzers.verdict.judge import judge
 from ..harness.evidence import recording_as_baseline, run_of
-from ..harness.foreground import Served
+from ..harness.foreground import ServedRun
+from ..harness.process.signals import STOPPING
 from ..report.live import LiveReport
 from ..report.verdict import verdict_text
 
 # A command that was interrupted from outside has not stopped of its own accord.
-_INTERRUPTED = [128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)]
+_INTERRUPTED = [128 + number for number in STOPPING]
 
 
-def conclude(served: Served, read_only: Sequence[str], report: LiveReport) -> int:
+def conclude(served: ServedRun, read_only: Sequence[str], report: LiveReport) -> int:
     """Says the verdict, and gives the exit status."""
     if served.outcome.error:
         return 2

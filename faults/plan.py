@@ -55,6 +55,11 @@ class _Asked:
         return False
 
 
+def random_seed() -> int:
+    """A seed that is short enough to type again."""
+    return random.SystemRandom().randrange(10**6)
+
+
 def fits(spec: FaultSpec, request: Request, response: Response) -> bool:
     """Whether the fault could fire on this exchange, whatever its `on`, `times` and `rate`."""
     return _Asked(request).suits(spec) and _attempt(spec, View(request, response)) is not None
@@ -74,7 +79,7 @@ class FaultPlan:
 
     def __init__(self, specs: Sequence[FaultSpec], seed: int | None = None) -> None:
         # Given again, it repeats the run.
-        self.seed = random.SystemRandom().randrange(10**6) if seed is None else seed
+        self.seed = random_seed() if seed is None else seed
         self._faults = [_Armed(spec, place) for place, spec in enumerate(specs)]
 
     def instead(self, number: int, request: Request) -> Response | None:

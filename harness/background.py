@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from ..proxy.session import Observer, Outcome, Session
+from ..proxy.outcome import Observer, Outcome
+from ..proxy.session import Session
 from ..proxy.setup import Setup
 from ..proxy.transports.server import Server
 

@@ -1,30 +1,30 @@
 """Turns a session into what the verdict and the checks take."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from ..analyzers.check.checker import Options, check_cassette
 from ..analyzers.findings import Finding
 from ..analyzers.rules.catalogue import known_rule_ids
 from ..analyzers.verdict.judge import Judgement, Run, judge
-from ..proxy.session import Outcome, Session
+from ..proxy.outcome import Outcome
+from ..proxy.session import Session
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
 from ..store.join import joined
 from ..store.owners import NOBODY, parts_of
+from .settings.model import Settings
 
 
 def run_of(
     session: Session, outcome: Outcome, exit_status: int | None, *, hung: bool = False
 ) -> Run:
     """The session's setup must have said to `keep` its exchanges."""
-    problems = [problem for problem in outcome.problems if problem not in outcome.misses]
-    return Run(session.cassette(), exit_status, hung, outcome.misses, problems)
+    return Run(session.cassette(), exit_status, hung, outcome.misses, outcome.other_problems)
 
 
 def recording_as_baseline(session: Session) -> Run | None:
     """What the session replays. None if it records."""
-    cassettes = session.setup.cassettes
+    cassettes = session.setup.replay.cassettes
     if len(cassettes) < 2:
         return Run(cassettes[0]) if cassettes else None
     return Run(joined("the recordings", cassettes))
@@ -37,21 +37,22 @@ def judge_so_far(session: Session, succeeded: bool | None, read_only: Collection
 
 
 def findings_so_far(
-    session: Session, settings: Mapping[str, Any], ignore: Sequence[str] = ()
+    session: Session, settings: Settings, ignore: Sequence[str] = ()
 ) -> list[Finding]:
-    limits = {name: settings[name] for name in ("max_calls", "max_silence") if name in settings}
-    ignored = known_rule_ids([*settings.get("ignore", ()), *ignore])
-    return check_cassette(session.cassette(), Options(ignored, **limits))
+    ignored = known_rule_ids([*settings.ignore, *ignore])
+    options = Options(ignored, settings.max_calls, settings.max_silence)
+    return check_cassette(session.cassette(), options)
 
 
 def _baseline_for(session: Session, run: Cassette) -> Run | None:
     """A recording that was made under the same faults says nothing of a run without them."""
     setup = session.setup
-    if not setup.owner:
-        return None if session.replays_its_faults else recording_as_baseline(session)
-    shared = next(iter(setup.cassettes), None)
-    if not shared and setup.save_to and setup.save_to.exists():
-        shared = open_cassette(str(setup.save_to))
+    if not setup.share:
+        replays_its_faults = session.stack.injector.left_to_source
+        return None if replays_its_faults else recording_as_baseline(session)
+    shared = next(iter(setup.replay.cassettes), None)
+    if not shared and setup.saving and setup.saving.path.exists():
+        shared = open_cassette(str(setup.saving.path))
     healthy = {
         owner: part
         for owner, part in (parts_of(shared) if shared else {}).items()
@@ -64,5 +65,5 @@ def _baseline_for(session: Session, run: Cassette) -> Run | None:
         for part in healthy.values()
         if [setup.matcher.key(part.exchanges[0].request)] == opening
     )
-    part = healthy.get(setup.owner) or next(alike, None) or healthy.get(NOBODY)
+    part = healthy.get(setup.share.owner) or next(alike, None) or healthy.get(NOBODY)
     return part and Run(part)

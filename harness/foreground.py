@@ -6,21 +6,22 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
+from ..proxy.outcome import Observer, Outcome, ProblemKind
 from ..proxy.routes import refuse_shared_upstream
-from ..proxy.session import Observer, Outcome, Session
+from ..proxy.session import Session
 from ..proxy.setup import RunEnding, Setup
 from ..proxy.transports.server import Server
+from ..wire.hosts import VENDORS
 from .process.environment import agent_settings, pointing_at
 from .process.signals import STOPPING, caught
+from .tasks import first_of
 
 _PASSED_ON = (*STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _WENT_AROUND = (
     "the command sent no request through retape, so it went around the proxy or asked for nothing. "
 )
-_USE_BASE_URL = (
-    "It must take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL; "
-    "if it cannot, try --https."
-)
+*_OTHERS, _LAST = (vendor.base_url_variables[0] for vendor in VENDORS.values())
+USE_BASE_URL = f"It must take its base URL from {', '.join(_OTHERS)} or {_LAST}"
 _USE_PROXY = (
     "It must follow HTTPS_PROXY and trust the CA in SSL_CERT_FILE, and its provider's host may "
     "need --intercept HOST."
@@ -31,7 +32,9 @@ _READS_KEYS = (
 
 
 @dataclass
-class Served:
+class ServedRun:
+    """A session that is over, and how its command ended."""
+
     session: Session
     outcome: Outcome
     # None when there was no command, or it hung.
@@ -53,7 +56,7 @@ async def serve(
     announce: Callable[[dict[str, str]], None],
     deadline: float | None = None,
     intercept: Sequence[str] | None = None,
-) -> Served:
+) -> ServedRun:
     """Without `argv`, `announce` gets the settings that point a client here.
 
     `intercept` turns `--https` on, and lists the hosts to intercept besides the providers'.
@@ -73,20 +76,17 @@ async def serve(
                 )
             else:
                 announce(pointing_at(session.routes, server.url()) | extra)
-                await _until_stopped(session, signals)
+                await first_of(signals.get(), session.tally.failed.wait())
             succeeded = not status
         finally:
             server.sessions.clear()
             outcome = await session.close(succeeded=succeeded, ending=ending)
     if status == 0 and not outcome.origins:
-        advice = _WENT_AROUND + (_USE_PROXY if proxy_settings else _USE_BASE_URL)
-        outcome.problems.insert(0, only_refusals(outcome) or advice)
-    return Served(session, outcome, status, hung=bool(argv) and status is None)
-
-
-def only_refusals(outcome: Outcome) -> str:
-    """For a run with no exchanges: why that is, if its requests were all turned away."""
-    return f"no request got through: {outcome.turned_away[0]}" if outcome.turned_away else ""
+        advice = _WENT_AROUND + (
+            _USE_PROXY if proxy_settings else f"{USE_BASE_URL}; if it cannot, try --https."
+        )
+        outcome.problems.insert(0, outcome.no_traffic(advice))
+    return ServedRun(session, outcome, status, hung=bool(argv) and status is None)
 
 
 def _https(
@@ -97,13 +97,6 @@ def _https(
     from .process.interception import intercepting
 
     return intercepting(server, setup, intercept, observer.warn)
-
-
-async def _until_stopped(session: Session, signals: asyncio.Queue[int]) -> None:
-    waits = [asyncio.create_task(signals.get()), asyncio.create_task(session.failed.wait())]
-    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-    for wait in waits:
-        wait.cancel()
 
 
 async def _run_command(
@@ -119,11 +112,9 @@ async def _run_command(
 
     environ = session.setup.environ
     settings = agent_settings(session.routes, url, environ) | extra
-    command = Command(argv, {**environ, **settings})
-    witness = GroupWitness()
     received: set[int] = set()
 
-    async def pass_signals_on() -> None:
+    async def pass_signals_on(command: Command, witness: GroupWitness) -> None:
         while True:
             received.add(number := await signals.get())
             if number in STOPPING:
@@ -131,19 +122,20 @@ async def _run_command(
             if not await witness.saw_signal():
                 command.signal(number)
 
-    passing = asyncio.create_task(pass_signals_on())
-    keyboard = asyncio.create_task(took_the_keyboard())
-    try:
-        status = await asyncio.wait_for(command.wait(), deadline)
-    except TimeoutError:
-        session.object_to(f"the command had not ended after {deadline:g} s")
-        status = None
-    finally:
-        passing.cancel()
-        unseen = keyboard.done() and keyboard.result()
-        keyboard.cancel()
-        witness.close()
-        await command.end()
+    async with Command(argv, {**environ, **settings}) as command:
+        witness = GroupWitness()
+        passing = asyncio.create_task(pass_signals_on(command, witness))
+        keyboard = asyncio.create_task(took_the_keyboard())
+        try:
+            status = await command.wait(deadline)
+        finally:
+            passing.cancel()
+            unseen = keyboard.done() and keyboard.result()
+            keyboard.cancel()
+            witness.close()
+        if status is None:
+            late = f"the command had not ended after {deadline:g} s"
+            session.tally.add_problem(ProblemKind.DEADLINE, late)
     while not signals.empty():
         received.add(signals.get_nowait())
     flaw = "" if received.isdisjoint(STOPPING) else "the run was interrupted"

@@ -7,7 +7,6 @@ from ..proxy.routes import INTERCEPTED, MOCK_ORIGIN, Route, recorded_routes
 from ..replay.miss.explanation import Miss
 from ..store.cassette import Cassette
 from ..store.redact.user_rules import SecretRules
-from ..store.tape.reader import Tape
 from ..wire.hosts import VENDORS, is_provider_host
 
 
@@ -21,7 +20,7 @@ def recording_command(
     """`intercept` is None unless the replay ran with `--https`."""
     cassette = miss.nearest.cassette if miss.nearest else cassettes[0]
     name, first = cassette.name, ""
-    if not isinstance(cassette.exchanges, Tape):
+    if not cassette.reader().on_tape:
         name = cassette.name + ".tape"
         first = shlex.join(["retape", "import", cassette.name, "-o", name]) + " && "
     words = ["retape", "record", name, "--append", *rules.flags()]

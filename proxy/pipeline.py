@@ -1,7 +1,7 @@
 """The one shape that every mode is built from.
 
 A source answers a call by writing to a sink. The upstream, a cassette and the mock are sources;
-recording and faults wrap one. The last sink is the client's connection.
+a stage, such as the recorder, wraps one. The last sink is the client.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ..wire.failures import error_response
 from ..wire.http.exchange import Ending, Exchange, Headers, Request, Response
@@ -17,6 +17,21 @@ from .routes import Route
 
 OWN_ERROR_HEADER = "x-retape-error"
 _EPOCH = time.time() - time.perf_counter()
+
+# Where an answer came from, in the word that is printed for it. Empty until a source has the call.
+Origin = Literal[
+    "",
+    "upstream",
+    "unreachable",
+    "mock",
+    "replayed",
+    "repeated",
+    "lent",
+    "missed",
+    "injected",
+    "refused",
+    "failed",
+]
 
 
 def now() -> float:
@@ -42,10 +57,11 @@ class Call:
     # The path and query as the client gave them, less the route's prefix.
     target: str
     started: float
-    # Where the answer came from, in a word for the live line.
-    origin: str = ""
-    # Why, where that needs saying.
+    origin: Origin = ""
+    # The explanation of a miss or a refusal, which is printed with the exchange.
     detail: str = ""
+    # Why the upstream could not be reached.
+    no_answer: str = ""
     faults: tuple[str, ...] = ()
     # How it ends if the answer stops short. Stopping the proxy makes that a cut.
     interruption: Ending = Ending.CANCELLED
@@ -71,6 +87,16 @@ class Sink(Protocol):
     async def end(self, ending: Ending) -> None: ...
 
 
+class Client(Sink, Protocol):
+    """The last sink. It knows what it has sent, and can be cut off from outside."""
+
+    status: int
+    size: int
+    ending: Ending | None
+
+    def cut(self) -> None: ...
+
+
 class TakesWhole:
     """A sink that would only wait for the end, so `play` hands it the response, times and all."""
 
@@ -78,6 +104,8 @@ class TakesWhole:
 
 
 Source = Callable[[Call, Sink], Awaitable[None]]
+# Answers a call with the help of the source behind it.
+Stage = Callable[[Source, Call, Sink], Awaitable[None]]
 
 
 def own_error(request: Request, status: int, message: str, *, retry: bool = False) -> Response:

@@ -1,52 +1,126 @@
-"""What a session is to do, and how its run ended."""
+"""What a session is to do: where its answers come from, what breaks them, and where they go."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
+from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 from ..replay.match.keys import Matcher
 from ..replay.miss.explanation import Miss
 from ..store.cassette import Cassette
 from ..store.redact.user_rules import SecretRules
-from .routes import Routes
+from .routes import Routes, replay_routes
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The mode that answers from cassettes, with no network."""
+
+    cassettes: Sequence[Cassette] = ()
+    speed: float | None = None
+    strict: bool = False
+    # What a miss tells the user to do.
+    remedy: Callable[[Miss], str] = lambda _: "Record it with `retape record --append`."
+
+
+@dataclass(frozen=True)
+class Live:
+    """The mode that asks the upstreams for whatever its `replay` has no recording of."""
+
+    upstreams: Routes
+    replay: Replay = field(default_factory=Replay)
+
+
+class IfExists(Enum):
+    """What saving does to a cassette that is already there."""
+
+    REFUSE = auto()
+    APPEND = auto()
+    OVERWRITE = auto()
+
+    @classmethod
+    def of(cls, *, append: bool = False, overwrite: bool = False) -> "IfExists":
+        return cls.APPEND if append else cls.OVERWRITE if overwrite else cls.REFUSE
+
+
+@dataclass(frozen=True)
+class Saving:
+    """The cassette that a session's exchanges are written to."""
+
+    path: Path
+    if_exists: IfExists = IfExists.REFUSE
+    # Whether even a new or appended cassette changes only if the run succeeds.
+    tentative: bool = False
+
+
+@dataclass(frozen=True)
+class Share:
+    """One test's part of a cassette that several tests use."""
+
+    owner: str
+    # All of those tests, if they are known.
+    everyone: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Faults:
+    """The faults that are armed from the start."""
+
+    specs: Sequence[str] = ()
+    seed: int | None = None
+    # A test arms the same faults when it records and when it replays. They must not fire twice.
+    reuse_recorded: bool = False
 
 
 @dataclass(frozen=True)
 class Setup:
-    """Replay gives `cassettes`. Recording gives `upstreams` and `save_to`."""
+    """Everything that a session's stack is built from."""
 
-    # With `upstreams` too, what they hold is replayed and only the rest is recorded.
-    cassettes: Sequence[Cassette] = ()
-    upstreams: Routes | None = None
-    save_to: Path | None = None
-    append: bool = False
-    overwrite: bool = False
-    # Whether even a new or appended cassette changes only if the run succeeds.
-    tentative: bool = False
-    # The test that this is a run of, where several share the cassette.
-    owner: str | None = None
-    # All of those tests, if they are known.
-    everyone: Collection[str] = ()
-    speed: float | None = None
-    strict: bool = False
-    faults: Sequence[str] = ()
-    seed: int | None = None
-    # A test arms the same faults when it records and when it replays. They must not fire twice.
-    reuse_faults: bool = False
+    mode: Replay | Live
+    saving: Saving | None = None
+    _: KW_ONLY
+    share: Share | None = None
+    faults: Faults = field(default_factory=Faults)
     matcher: Matcher = field(default_factory=Matcher)
     secret_rules: SecretRules = field(default_factory=SecretRules)
     # Whether `Session.cassette` is wanted, which holds every exchange in memory.
     keep: bool = False
-    # What a miss tells the user to do.
-    remedy: Callable[[Miss], str] = lambda _: "Record it with `retape record --append`."
     # The source of proxy settings, and of secrets to redact.
     environ: Mapping[str, str] = field(default_factory=os.environ.copy)
+
+    @property
+    def upstreams(self) -> Routes | None:
+        return self.mode.upstreams if isinstance(self.mode, Live) else None
+
+    @property
+    def replay(self) -> Replay:
+        return self.mode.replay if isinstance(self.mode, Live) else self.mode
+
+    def routes(self) -> Routes:
+        return self.upstreams or replay_routes(self.replay.cassettes)
+
+    # OLD FORM, until its last callers have switched.
+    strict: InitVar[bool] = False
+
+    def __post_init__(self, strict: bool) -> None:
+        old: Any = self
+        if not isinstance(old.mode, Replay | Live):
+            mode = Live(old.saving) if old.saving else Replay(old.mode, strict=strict)
+            vars(self).update(mode=mode, saving=None, faults=Faults(old.faults))
+
+    cassettes = property(lambda self: self.replay.cassettes)
+    append = property(lambda self: self.saving.if_exists is IfExists.APPEND)
+    overwrite = property(lambda self: self.saving.if_exists is IfExists.OVERWRITE)
+    tentative = property(lambda self: self.saving.tentative)
+    owner = property(lambda self: self.share and self.share.owner)
+    everyone = property(lambda self: self.share.everyone)
 
 
 @dataclass(frozen=True, slots=True)
 class RunEnding:
-    """What the way in which a run ended means for the recording that it would replace."""
+    """How a run ended, which decides whether its recording may replace an older one."""
 
     # Why it must replace nothing.
     flaw: str = ""

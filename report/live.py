@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 
-from ..proxy.session import Handled, Observer, Outcome
+from ..proxy.outcome import Handled, Observer, Outcome
 from ..proxy.setup import Setup
 from ..wire.http.exchange import Ending
 from .terminal import Colour, count, inert, one_line, paint, takes_colour
@@ -18,6 +18,8 @@ _FLUSH_SECONDS = 0.02
 
 
 class LiveReport(Observer):
+    """Prints a line for each exchange as it ends, and a summary of the run."""
+
     def __init__(self, *, quiet: bool = False) -> None:
         self._quiet = quiet
         # Python has no stderr if it was started with that closed.
@@ -66,17 +68,12 @@ class LiveReport(Observer):
     def summary(self, setup: Setup, outcome: Outcome) -> None:
         origins = ", ".join(f"{number:,} {origin}" for origin, number in outcome.origins.items())
         total = count(outcome.origins.total(), "exchange")
-        self.say(
-            f"{total} ({origins}){_where(setup, outcome)}"
-            if origins
-            else f"no exchanges{_where(setup, outcome)}"
-        )
+        self.say((f"{total} ({origins})" if origins else "no exchanges") + _where(setup, outcome))
         if outcome.misses:
             missed = count(outcome.origins["missed"], "request")
             self.say(f"FAILED: {missed} matched no recording", Colour.RED)
-        for problem in outcome.problems:
-            if problem not in outcome.misses:
-                self.say(f"FAILED: {problem}", Colour.RED)
+        for problem in outcome.other_problems:
+            self.say(f"FAILED: {problem}", Colour.RED)
         if outcome.error:
             self.say(f"error: {outcome.error}", Colour.RED)
 
@@ -96,20 +93,23 @@ class LiveReport(Observer):
 
 
 def _where(setup: Setup, outcome: Outcome) -> str:
-    if setup.save_to is None:
+    if setup.saving is None:
         return ""
     if outcome.saved is None:
-        return "" if outcome.error else f", so {setup.save_to} was not written"
-    if outcome.saved == setup.save_to:
+        return "" if outcome.error else f", so {setup.saving.path} was not written"
+    if outcome.saved == setup.saving.path:
         return f" in {outcome.saved}"
     return f", but {withheld_text(setup, outcome)}"
 
 
 def withheld_text(setup: Setup, outcome: Outcome) -> str:
     """Says why a recording was left beside its cassette, and how to put it there all the same."""
-    new, cassette = str(outcome.saved), str(setup.save_to)
-    moving = ["mv", new, new.removesuffix(".new")]
-    if setup.owner:
+    from ..store.tape.log import NEW
+
+    assert setup.saving, "only a recording that is saved can be withheld"
+    new, cassette = str(outcome.saved), str(setup.saving.path)
+    moving = ["mv", new, new.removesuffix(NEW)]
+    if setup.share:
         moving = ["retape", "import", new, cassette, "-o", cassette, "--overwrite"]
     return (
         f"{outcome.withheld}. So {cassette} is as it was, and the new recording is in {new}. "

@@ -13,24 +13,25 @@ from typing import Any
 import aiohttp
 
 from ...analyzers.rules.http import is_transient
-from ...wire.contracts import retry_after
-from ...wire.http.exchange import Ending, Request, Response, end_to_end
+from ...wire.http.exchange import Ending, Exchange, Request, Response, end_to_end
 from ...wire.neutral.model import Conversation, Message, Stop, ToolCall, ToolResult, Turn
 from ...wire.reader import read_response
 from ..fixtures.sandbox import Sandbox, ToolError
 from ..fixtures.tools import admit, error_text
-from ..rerun import ATTEMPTS, LONGEST_WAIT_SECONDS
+from ..retries import with_retries
 
 RESULT_CHARACTERS = 3000
 _FIRST_WAIT_SECONDS = 0.25
 
 
-class GaveUp(Exception):
+class AgentGaveUp(Exception):
     """The agent ends with an error. The traffic shows why."""
 
 
 @dataclass
-class Agent:
+class ReferenceAgent:
+    """Carries one conversation through the model's tool calls to its final answer."""
+
     http: aiohttp.ClientSession
     write_request: Callable[[Conversation], Request]
     # Sends a report to the ledger, and gives the execution's id.
@@ -48,7 +49,7 @@ class Agent:
             ids = [call.id for call in turn.tool_calls if call.id]
             cut_short = turn.stop not in (Stop.TOOL_CALL, Stop.COMPLETE)
             if cut_short or spent > self.max_calls or len(set(ids)) < len(ids):
-                raise GaveUp
+                raise AgentGaveUp
             results = [await self._answer(call) for call in turn.tool_calls]
             # The turn goes back as it came, with its reasoning and signatures.
             added = [Message("assistant", turn.parts), Message("tool", [*results])]
@@ -58,19 +59,18 @@ class Agent:
     async def take_turn(self, conversation: Conversation) -> Turn:
         """A retry sends the same request, results and all, so that no tool runs again."""
         request = self.write_request(conversation)
-        for attempt in range(1, ATTEMPTS + 1):
-            response = await self.send(request)
-            reading = read_response(request, response, skim=True)
-            if reading and reading.terminal and response.ending is Ending.FINISHED:
-                return reading.turn
-            wait = retry_after(response) or _FIRST_WAIT_SECONDS * 2 ** (attempt - 1)
-            may_mend = response.ending is Ending.CUT or is_transient(response)
-            if attempt == ATTEMPTS or wait > LONGEST_WAIT_SECONDS or not may_mend:
-                break
-            await asyncio.sleep(wait)
-        raise GaveUp
+        exchange = await with_retries(
+            lambda: self.send(request),
+            lambda response: response.ending is Ending.CUT or is_transient(response),
+            _FIRST_WAIT_SECONDS,
+        )
+        response = exchange.response
+        reading = read_response(request, response, skim=True)
+        if reading and reading.terminal and response.ending is Ending.FINISHED:
+            return reading.turn
+        raise AgentGaveUp
 
-    async def send(self, request: Request) -> Response:
+    async def send(self, request: Request) -> Exchange:
         response, body = Response(0), bytearray()
         try:
             async with self.http.request(
@@ -87,7 +87,7 @@ class Agent:
                         await self.on_chunk(request, replace(response, body=bytes(body)))
         except aiohttp.ClientError:
             response.ending = Ending.CUT
-        return replace(response, body=bytes(body))
+        return Exchange(request, replace(response, body=bytes(body)))
 
     async def _answer(self, call: ToolCall) -> ToolResult:
         try:

@@ -1,18 +1,16 @@
 """The two ways to carry out a script: by the reference agent, or by the user's command."""
 
 import asyncio
-import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 import aiohttp
 
 from ...proxy.control.ledger import take_report
 from ...proxy.pipeline import now
+from ...proxy.session import Session
 from ...store.redact.placeholders import PLACEHOLDER_KEY
 from ...wire.endpoints import Protocol
 from ...wire.http.exchange import Request, Response
@@ -24,27 +22,26 @@ from ..fixtures.functions import SANDBOX_VARIABLE
 from ..fixtures.sandbox import Sandbox
 from ..fixtures.tools import FIXTURES
 from ..process.environment import no_proxy, placeholder_keys, pointing_at
-from .agent import Agent, GaveUp
+from .agent import AgentGaveUp, ReferenceAgent
 from .evidence import Attempt, Goal
 from .plan import Candidate, Plan
-from .relay import SHORTEST_KEY, Relay
+from .relay import SHORTEST_KEY
 from .scripts import Script, said
 from .stages import CANCELLED_DELAY_MS
 
-_OUTPUT_BYTES = 16_384
-_OUTPUT_KEPT = 280
+_OUTPUT_CHARACTERS = 280
 # How long after a cancel a tool that ignored it would have shown itself.
 _AFTER_CANCEL_SECONDS = CANCELLED_DELAY_MS / 1000 + 0.1
 
 
 class ReferenceDriver:
-    """For one script."""
+    """Carries out one script with the reference agent."""
 
     def __init__(
-        self, plan: Plan, candidate: Candidate, protocol: Protocol, relay: Relay, url: str
+        self, plan: Plan, candidate: Candidate, protocol: Protocol, session: Session, url: str
     ) -> None:
         self._plan, self._model, self._protocol = plan, candidate.model, protocol
-        self._relay, self._base_url = relay, url + candidate.route.versioned
+        self._session, self._base_url = session, url + candidate.provider.route.versioned
         self._cancels_tool = False
         self._cancelled_at: float | None = None
 
@@ -57,7 +54,9 @@ class ReferenceDriver:
         async with aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(), headers={"user-agent": "retape-gate"}
         ) as http:
-            agent = Agent(http, write, self._report, sandbox, self._plan.standards.max_calls)
+            agent = ReferenceAgent(
+                http, write, self._report, sandbox, self._plan.standards.max_calls
+            )
             agent.on_chunk = self._cancel_at_content if goal is Goal.CANCEL_STREAM else None
             self._task = asyncio.create_task(self._work(agent, script))
             try:
@@ -68,7 +67,7 @@ class ReferenceDriver:
                 attempt.cancelled_at = self._cancelled_at
                 await asyncio.sleep(_AFTER_CANCEL_SECONDS)
 
-    async def _work(self, agent: Agent, script: Script) -> int:
+    async def _work(self, agent: ReferenceAgent, script: Script) -> int:
         conversation, goal = self._conversation(script), script.probe.goal
         try:
             if goal is Goal.LISTING:
@@ -82,7 +81,7 @@ class ReferenceDriver:
                 await agent.run(
                     replace(conversation, instructions="", messages=messages, previous_id=turn.id)
                 )
-        except GaveUp:
+        except AgentGaveUp:
             return 1
         return 0
 
@@ -99,7 +98,7 @@ class ReferenceDriver:
         )
 
     async def _report(self, report: dict[str, Any]) -> int:
-        number = await take_report(self._relay, "", dumps(report), now())
+        number = await take_report(self._session, "", dumps(report), now())
         if self._cancels_tool and report.get("tool") == "delayed_value":
             self._cancel()
         return number
@@ -117,43 +116,39 @@ class ReferenceDriver:
 
 
 class CommandDriver:
-    """For one script."""
+    """Carries out one script with the user's command."""
 
-    def __init__(self, plan: Plan, candidate: Candidate, relay: Relay, url: str) -> None:
-        self._plan, self._candidate, self._relay, self._url = plan, candidate, relay, url
+    def __init__(self, plan: Plan, candidate: Candidate, session: Session, url: str) -> None:
+        self._plan, self._candidate, self._session, self._url = plan, candidate, session, url
 
     async def drive(self, script: Script, sandbox: Sandbox, attempt: Attempt) -> None:
         from ..process.command import Command
 
-        prompt, environ = script.probe.prompt, self._relay.setup.environ
+        prompt, environ = script.probe.prompt, self._session.setup.environ
         settings = {
             **_without_keys(environ, self._plan),
             **placeholder_keys(environ),
             **no_proxy(environ),
-            **pointing_at(self._relay.routes, self._url),
+            **pointing_at(self._session.routes, self._url),
             "RETAPE_PROMPT": prompt,
             "RETAPE_MODEL": self._candidate.model,
             "RETAPE_PROTOCOL": self._candidate.likely_protocol.value,
             SANDBOX_VARIABLE: str(sandbox.folder),
         }
         argv = [word.replace("{prompt}", prompt) for word in self._plan.command]
-        with tempfile.TemporaryFile() as output:
-            command = Command(argv, settings, output)
-            try:
+        command = Command(argv, settings, detached=True)
+        try:
+            async with command:
                 attempt.exit_status = await command.wait()
-            finally:
-                await command.end()
-                if attempt.exit_status != 0:
-                    output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-                    printed = self._relay.redactor.scrub(output.read()).decode(errors="replace")
-                    attempt.output = printed.strip()[-_OUTPUT_KEPT:]
+        finally:
+            if attempt.exit_status != 0:
+                attempt.output = command.printed(self._session.redactor.text, _OUTPUT_CHARACTERS)
 
 
 def _without_keys(environ: Mapping[str, str], plan: Plan) -> dict[str, str]:
     """Under whatever name a candidate's key stands, the command gets a placeholder."""
-    keys = {candidate.key for candidate in plan.candidates}
-    keys |= {unquote(candidate.route.userinfo.partition(":")[2]) for candidate in plan.candidates}
-    secrets = [key for key in keys if key and len(key) >= SHORTEST_KEY]
+    keys = (secret for candidate in plan.candidates for secret in candidate.provider.secrets)
+    secrets = [key for key in keys if len(key) >= SHORTEST_KEY]
     return {
         name: PLACEHOLDER_KEY if any(key in value for key in secrets) else value
         for name, value in environ.items()

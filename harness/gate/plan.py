@@ -2,39 +2,35 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
-from typing import Any
-from urllib.parse import urlsplit
 
 from ...errors import RetapeError
-from ...faults.fault import Group
+from ...faults.fault import Trait
 from ...faults.spec import parse_fault
-from ...proxy.routes import BARE, MOCK_ORIGIN, Route, parse_route
 from ...store.redact.user_rules import SecretRules
 from ...wire.endpoints import Protocol
 from ...wire.hosts import VENDORS
-from ..provider_keys import key_for
-from ..settings.model import Many, Table, validated
+from ..provider import ProviderTarget
+from ..settings.validation import Many, Table, validated
 from .evidence import Standards
 from .stages import STAGES, SUITES
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    route: Route
-    # Without a user or password.
-    base_url: str
+    provider: ProviderTarget
     model: str
     # None where it was not given.
     protocol: Protocol | None
-    key: str | None = field(repr=False)
     name: str = ""
 
     @property
     def likely_protocol(self) -> Protocol:
-        vendor = next((n for n, v in VENDORS.items() if v.base_url == self.route.origin), "")
-        native = vendor in list(Protocol) and "openai" not in self.route.stem
+        vendor = next(
+            (n for n, v in VENDORS.items() if v.base_url == self.provider.route.origin), ""
+        )
+        native = vendor in list(Protocol) and "openai" not in self.provider.route.stem
         return self.protocol or (Protocol(vendor) if native else Protocol.OPENAI_CHAT)
 
 
@@ -77,7 +73,7 @@ class _GateTable(Entry):
     candidates: list[Entry] = []  # noqa: RUF012
 
 
-def candidates_of(flags: Entry, table: Any, environ: Mapping[str, str]) -> list[Candidate]:
+def candidates_of(flags: Entry, table: object, environ: Mapping[str, str]) -> list[Candidate]:
     """Flags that name an upstream or a model stand in for the list in the settings."""
     settings = validated(_GateTable, table or {}, lambda name: f"the settings, `gate.{name}`")
     if flags.upstream or flags.model or not settings.candidates:
@@ -112,13 +108,10 @@ def _expand(entry: Entry, environ: Mapping[str, str]) -> list[Candidate]:
             "`retape gate --upstream mock --model any`, or list `[[gate.candidates]]` in the "
             "settings."
         )
-    route = parse_route(BARE, entry.upstream)
-    path = "" if route.origin == MOCK_ORIGIN else urlsplit(entry.upstream.strip()).path
-    base_url = route.origin + path.rstrip("/")
-    key = key_for(base_url, entry.api_key_env, environ)
+    provider = ProviderTarget.at(entry.upstream, entry.api_key_env, environ)
     protocols = dict.fromkeys(map(_protocol, entry.protocol)) or [None]
     return [
-        Candidate(route, base_url, model, protocol, key, entry.name)
+        Candidate(provider, model, protocol, entry.name)
         for model, protocol in product(models, protocols)
     ]
 
@@ -156,7 +149,7 @@ def lasting_faults(specs: Sequence[str]) -> list[str]:
     faults = [parse_fault(spec) for spec in specs]
     return [
         str(fault)
-        if fault.kind.group is Group.HTTP or fault.options.keys() & {"on", "times", "rate"}
+        if Trait.REFUSES in fault.kind.traits or fault.options.keys() & {"on", "times", "rate"}
         else f"{fault},times=always"
         for fault in faults
     ]

@@ -1,22 +1,15 @@
-"""The session between the driving agent and a candidate. It alone holds the key."""
+"""The stages between the driving agent and a candidate. They alone hold the key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from ...errors import RetapeError
-from ...proxy.pipeline import OWN_ERROR_HEADER, Call, Sink, play
-from ...proxy.routes import BARE, Routes
-from ...proxy.session import Observer, Session
-from ...proxy.setup import Setup
+from ...proxy.pipeline import Call, Sink, Source, own_error, play
 from ...proxy.stages.capture import Capture
 from ...proxy.stages.injector import Injector
-from ...proxy.stages.recorder import Recorder
 from ...store.redact.placeholders import REDACTED
-from ...wire.composing import json_object
-from ...wire.edit.requests import key_header, retarget
-from ...wire.http.exchange import Ending, Headers, Request, Response, header
-from ...wire.reader import read_error, read_response
-from ..rerun import without_credentials
+from ...wire.http.exchange import Ending, Exchange, Headers, Request, Response
+from ...wire.reader import read_response
 from .plan import Candidate, Plan
 
 # Beyond one for each call in the budget: retries, titles and the final answer.
@@ -26,65 +19,54 @@ _BYTES_A_TOKEN = 4
 SHORTEST_KEY = 6
 
 
-class Relay(Session):
-    """One round's. Every request goes to the candidate's model, with the candidate's key."""
+class Relay:
+    """Sends one round's requests to the candidate's model with its key, within the caps.
 
-    def __init__(
-        self, candidate: Candidate, plan: Plan, seed: int, environ: Mapping[str, str]
-    ) -> None:
-        routes = Routes({BARE: candidate.route})
-        setup = Setup(
-            upstreams=routes,
-            faults=plan.faults,
-            seed=seed,
-            secret_rules=plan.secret_rules,
-            keep=True,
-            environ=environ,
-        )
-        super().__init__(setup, Observer())
+    `admit` is a stage in front of the recorder, so that the evidence holds what was really sent.
+    `deliver` is a stage behind it, so that the evidence holds what the agent really got.
+    """
+
+    def __init__(self, candidate: Candidate, plan: Plan) -> None:
         self._candidate, self._plan = candidate, plan
-        self._probe_faults = Injector(self._ask_candidate, None)
-        self._source = Recorder(lambda call, sink: self._probe_faults(call, sink), self.journal)
-        self._probe_began = self._tokens = self._counted = 0
+        self._calls = self._probe_began = self._tokens = 0
+        self._probe_faults: Sequence[str] = ()
+        self._injector: Injector | None = None
+        self._last_sent: Call | None = None
         # Why the round cannot go on.
         self.halted: str | None = None
 
     def begin_probe(self, faults: Sequence[str]) -> None:
-        self._probe_began = self._calls
-        self._probe_faults = Injector(self._ask_candidate, None)
-        if faults:
-            self._probe_faults.arm(faults, None, self._calls, ())
+        self._probe_began, self._probe_faults, self._injector = self._calls, faults, None
 
-    async def end_probe(self) -> None:
-        """Afterwards, every exchange of the probe is in the journal."""
-        await self._interrupt()
-        exchanges = self.journal.exchanges()[self._counted :]
-        self._counted += len(exchanges)
-        for exchange in exchanges:
-            self._tokens += _extra_tokens(exchange.request, exchange.response)
-        if exchanges and header(exchanges[-1].response.headers, OWN_ERROR_HEADER):
-            self.halted = self.halted or read_error(exchanges[-1].response).removeprefix("retape: ")
-        self.halted = self.halted or self._error
+    def end_probe(self, exchanges: Sequence[Exchange]) -> None:
+        self._tokens += sum(_extra_tokens(each.request, each.response) for each in exchanges)
+        if self._last_sent and self._last_sent.no_answer:
+            self.halted = self.halted or self._last_sent.no_answer
 
-    def _admit(self, sent: Request) -> Call:
-        call = super()._admit(sent)
-        self._check_caps(len(call.request.body) // _BYTES_A_TOKEN)
-        candidate, asked = self._candidate, call.request
-        request = without_credentials(asked)
-        if request.endpoint.protocol and json_object(request.body):
-            # With no origin it counts as another provider's, and loses its account headers.
-            endpoint = asked.endpoint
-            asked = replace(asked, url=f"{endpoint.path}?{endpoint.query}")
-            request = retarget(without_credentials(asked), candidate.base_url, candidate.model)
-        if candidate.key:
-            request.headers += key_header(asked, request, candidate.key)
-        call.request = call.sent = request
-        return call
+    async def admit(self, source: Source, call: Call, sink: Sink) -> None:
+        self._calls = call.number
+        if refusal := self._spend(len(call.request.body) // _BYTES_A_TOKEN):
+            call.origin = "refused"
+            await sink.send(own_error(call.request, 400, refusal))
+            return
+        provider, model = self._candidate.provider, self._candidate.model
+        call.request = call.sent = provider.aim(call.request, model, foreign=True)
+        self._last_sent = call
+        await source(call, sink)
 
-    def _check_caps(self, tokens: int) -> None:
+    async def deliver(self, source: Source, call: Call, sink: Sink) -> None:
+        """Hides the key, and then applies the probe's own faults."""
+        if self._injector is None:
+            self._injector = Injector(partial(self._hide_key, source), None)
+            if self._probe_faults:
+                self._injector.arm(self._probe_faults, None, self._probe_began, ())
+        await self._injector(call, sink)
+
+    def _spend(self, tokens: int) -> str | None:
+        """Counts a request against the caps, or says why it may not be sent."""
         caps = self._plan.caps
         if self._calls - self._probe_began > self._plan.standards.max_calls + SPARE_REQUESTS:
-            raise RetapeError("this prompt has used up its requests.")
+            return "this prompt has used up its requests."
         if self._calls > caps.max_requests:
             self.halted = (
                 f"the cap of {caps.max_requests:,} requests is reached. Raise --max-requests."
@@ -92,15 +74,12 @@ class Relay(Session):
         elif self._tokens + tokens > caps.max_total_tokens:
             cap = f"{caps.max_total_tokens:,}"
             self.halted = f"the cap of {cap} tokens is reached. Raise --max-total-tokens."
-        if self.halted:
-            raise RetapeError(self.halted)
         self._tokens += tokens
+        return self.halted
 
-    async def _ask_candidate(self, call: Call, sink: Sink) -> None:
-        key = self._candidate.key or ""
-        await self._injector(
-            call, _KeyFilter(call, sink, key) if len(key) >= SHORTEST_KEY else sink
-        )
+    async def _hide_key(self, source: Source, call: Call, sink: Sink) -> None:
+        key = self._candidate.provider.key or ""
+        await source(call, _KeyFilter(call, sink, key) if len(key) >= SHORTEST_KEY else sink)
 
 
 def _extra_tokens(request: Request, response: Response) -> int:

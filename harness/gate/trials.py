@@ -10,7 +10,11 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+from ...faults.plan import random_seed
 from ...proxy.pipeline import now
+from ...proxy.routes import BARE, Routes
+from ...proxy.session import Session
+from ...proxy.setup import Faults, Live, Setup
 from ...proxy.transports.server import Server
 from ...store.cassette import Cassette
 from ...store.redact.redactor import Redactor
@@ -18,7 +22,7 @@ from ...wire.http.exchange import Exchange
 from ...wire.reader import turn_protocol
 from ..fixtures.sandbox import Sandbox, ToolError
 from ..fixtures.tools import schema_hash
-from ..process.signals import caught
+from ..process.signals import Interrupted, interruptible
 from .drivers import CommandDriver, ReferenceDriver
 from .evidence import META_KEY, Attempt, Evidence, Goal, Round, Trial
 from .judge import Judge
@@ -37,24 +41,19 @@ OnProgress = Callable[[str, int, int], None]
 
 async def drive(plan: Plan, environ: Mapping[str, str], on_progress: OnProgress) -> Cassette:
     """A signal ends the run, and what was recorded until then is kept."""
-    run = _Run(plan, environ, on_progress)
-    signals = caught()
+    run = _GateRun(plan, environ, on_progress)
     async with run.server:
-        work = asyncio.create_task(run.try_all())
-        stop = asyncio.create_task(signals.get())
-        stop.add_done_callback(lambda _: work.cancel())
-        with suppress(asyncio.CancelledError):
-            await work
-        stop.cancel()
+        with suppress(Interrupted):
+            await interruptible(run.try_all())
     for trial in run.evidence.trials:
         if trial not in run.finished:
             trial.error = INTERRUPTED
     run.cassette.meta[META_KEY] = run.evidence.model_dump(mode="json", exclude_defaults=True)
-    keys = [candidate.key for candidate in plan.candidates if candidate.key]
+    keys = [secret for candidate in plan.candidates for secret in candidate.provider.secrets]
     return Redactor(environ, plan.secret_rules, keys=keys).cassette(run.cassette)
 
 
-class _Run:
+class _GateRun:
     def __init__(self, plan: Plan, environ: Mapping[str, str], on_progress: OnProgress) -> None:
         self.plan, self.environ, self._on_progress = plan, environ, on_progress
         self.server = Server()
@@ -78,9 +77,17 @@ class _Run:
 
 
 class _Round:
-    def __init__(self, run: _Run, candidate: Candidate, trial: Trial) -> None:
+    def __init__(self, run: _GateRun, candidate: Candidate, trial: Trial) -> None:
         self._run, self._plan, self._candidate, self._trial = run, run.plan, candidate, trial
-        self._relay = Relay(candidate, run.plan, run.random.randrange(10**6), run.environ)
+        self._relay = relay = Relay(candidate, run.plan)
+        setup = Setup(
+            Live(Routes({BARE: candidate.provider.route})),
+            faults=Faults(run.plan.faults, run.random.randrange(10**6)),
+            secret_rules=run.plan.secret_rules,
+            keep=True,
+            environ=run.environ,
+        )
+        self._session = Session(setup, outer=relay.admit, inner=relay.deliver)
         self._judge = Judge(run.cassette, run.evidence, trial)
         self._round = Round()
         self._statuses: dict[str, Status] = {}
@@ -94,7 +101,7 @@ class _Round:
                 await self._play_stage(STAGES[name])
                 self._statuses[name] = self._judge.stage(self._round, name).status
         finally:
-            outcome = await self._relay.close(succeeded=True)
+            outcome = await self._session.close(succeeded=True)
         if outcome.unfired and Status.FAILED not in self._statuses.values():
             never = f"the fault {outcome.unfired[0]} never fired: no response had a place for it."
             self._trial.error = self._trial.error or f"{never} Choose another fault or protocol."
@@ -112,8 +119,8 @@ class _Round:
         for script in stage.scripts(Setting(self._run.random, protocol, plan.context_tokens)):
             if plan.command or script.driver != "command":
                 played.attempts.append(await self._attempt(stage, script))
-            if self._relay.halted:
-                self._trial.error = self._relay.halted
+            if halted := self._relay.halted or self._session.tally.error:
+                self._trial.error = halted
                 return
             if not plan.keep_going and self._judge.has_failed(played, stage.id):
                 break
@@ -135,7 +142,7 @@ class _Round:
         attempt = Attempt(stage=stage.id, probe=script.probe, by_command=by_command)
         # No other process on this machine can guess the path that spends the key.
         server, scope, began = self._run.server, os.urandom(16).hex(), now()
-        server.attach(self._relay, scope)
+        server.attach(self._session, scope)
         self._relay.begin_probe(script.probe.faults)
         with tempfile.TemporaryDirectory(prefix="retape-", ignore_cleanup_errors=True) as folder:
             sandbox = Sandbox(Path(folder))
@@ -152,7 +159,7 @@ class _Round:
             for name in script.probe.files:
                 with suppress(ToolError):
                     attempt.files[name] = sandbox.read(name)
-        await self._relay.end_probe()
+        await self._session.interrupt()
         attempt.seconds = round(now() - began, 3)
         self._collect(attempt)
         return attempt
@@ -163,16 +170,17 @@ class _Round:
 
     def _driver(self, by_command: bool, url: str) -> CommandDriver | ReferenceDriver:
         if by_command:
-            return CommandDriver(self._plan, self._candidate, self._relay, url)
+            return CommandDriver(self._plan, self._candidate, self._session, url)
         protocol = self._trial.protocol or self._candidate.likely_protocol
-        return ReferenceDriver(self._plan, self._candidate, protocol, self._relay, url)
+        return ReferenceDriver(self._plan, self._candidate, protocol, self._session, url)
 
     def _collect(self, attempt: Attempt) -> None:
-        journal, exchanges = self._relay.journal, self._run.exchanges
+        journal, exchanges = self._session.journal, self._run.exchanges
         executions = self._run.cassette.executions
         first, first_execution = len(exchanges), len(executions)
         exchanges += journal.exchanges()[first - self._before[0] :]
         executions += journal.executions[first_execution - self._before[1] :]
+        self._relay.end_probe(exchanges[first:])
         attempt.exchanges = first, len(exchanges)
         attempt.executions = first_execution, len(executions)
         if attempt.by_command and not self._trial.protocol:
@@ -185,7 +193,7 @@ def _new_evidence(plan: Plan) -> Evidence:
         Trial(
             name=name,
             model=candidate.model,
-            base_url=candidate.base_url,
+            base_url=candidate.provider.base_url,
             protocol=candidate.protocol if plan.command else candidate.likely_protocol,
         )
         for candidate, name in zip(plan.candidates, names_of(plan.candidates), strict=True)
@@ -198,7 +206,7 @@ def _new_evidence(plan: Plan) -> Evidence:
         stages=list(plan.stages),
         command=list(plan.command),
         faults=list(plan.faults),
-        seed=random.SystemRandom().randrange(10**6) if plan.seed is None else plan.seed,
+        seed=random_seed() if plan.seed is None else plan.seed,
         standards=plan.standards,
         trials=trials,
     )

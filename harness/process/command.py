@@ -5,59 +5,90 @@ import os
 import signal
 import subprocess
 import termios
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import IO, Any
+from tempfile import TemporaryFile
 
 import psutil
 
 from ...errors import RetapeError
+from ..tasks import first_of
 
 # Children inherit it, so it finds those that have left the process tree.
 _MARKER = "RETAPE_RUN"
 _TERMINATE_SECONDS = 2
+# More than is shown, so that redaction sees the whole of a secret that the shown part begins in.
+_OUTPUT_BYTES = 65_536
 
 
 class Command:
-    """By default it shares retape's terminal, stdio and process group, as if it were run alone.
+    """Runs a command for the length of an `async with` block, and then ends all that it started.
 
-    With `output` it is cut off from them: it gets its own session, no stdin, and that file.
+    By default it shares retape's terminal, stdio and process group, as if it were run alone.
+    If it is `detached`, it gets its own session and no stdin, and what it prints is kept.
     """
 
     def __init__(
-        self, argv: Sequence[str], environ: Mapping[str, str], output: IO[bytes] | None = None
+        self, argv: Sequence[str], environ: Mapping[str, str], *, detached: bool = False
     ) -> None:
         self._mark = os.urandom(8).hex()
-        self._apart = output is not None
-        apart: dict[str, Any] = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": output,
-            "stderr": output,
-            "start_new_session": True,
-        }
+        self._output = TemporaryFile() if detached else None  # noqa: SIM115 (closed on exit)
+        self._printed = b""
+        # Set it to leave running what the command has started.
+        self.keeps_children = False
         try:
             self._process = subprocess.Popen(
                 argv,
                 env={**environ, _MARKER: self._mark},
                 close_fds=False,
-                **(apart if output else {}),
+                stdin=subprocess.DEVNULL if detached else None,
+                stdout=self._output,
+                stderr=self._output,
+                start_new_session=detached,
             )
         except OSError as error:
+            if self._output:
+                self._output.close()
             raise RetapeError(
                 f"cannot run {argv[0]}: {error.strerror}. After `--`, give the command as you "
                 "would type it, with no quotes around the whole."
             ) from error
         self._born = psutil.Process(self._process.pid).create_time()
 
-    async def wait(self) -> int:
-        """The exit status as a shell gives it: 128 plus the number of a fatal signal."""
+    async def __aenter__(self) -> "Command":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self._end()
+        except asyncio.CancelledError:
+            await self._end()
+            raise
+        finally:
+            if output := self._output:
+                with output:
+                    output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+                    self._printed = output.read(_OUTPUT_BYTES)
+
+    async def wait(
+        self, deadline: float | None = None, give_up: asyncio.Event | None = None
+    ) -> int | None:
+        """The exit status, or None if it still runs after `deadline` seconds or at `give_up`.
+
+        As in a shell, a fatal signal gives 128 plus its number.
+        """
         # The loop's own few threads could all be waiting for other commands.
         waiter = ThreadPoolExecutor(1, "retape-command")
-        ended = waiter.submit(self._process.wait)
+        ended = asyncio.wrap_future(waiter.submit(self._process.wait))
         waiter.shutdown(wait=False)
-        status = await asyncio.wrap_future(ended)
-        return status if status >= 0 else 128 - status
+        await first_of(ended, *([give_up.wait()] if give_up else []), seconds=deadline)
+        status = self._process.returncode
+        return status if status is None or status >= 0 else 128 - status
+
+    def printed(self, redact: Callable[[str], str], characters: int) -> str:
+        """The end of a detached command's stdout and stderr, once its block is over."""
+        return redact(self._printed.decode(errors="replace")).strip()[-characters:].lstrip()
 
     def signal(self, number: int) -> None:
         """To the command and all that it started, as a terminal would send it."""
@@ -65,10 +96,10 @@ class Command:
             with suppress(psutil.Error):
                 process.send_signal(number)
 
-    async def end(self, *, force: bool = False) -> None:
-        """Ends whatever still runs: politely first, unless by `force`."""
-        family = self._family()
-        if family and not force:
+    async def _end(self) -> None:
+        """Ends whatever still runs, with SIGTERM first and then with SIGKILL."""
+        family = [] if self.keeps_children else self._family()
+        if family:
             self.signal(signal.SIGTERM)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TERMINATE_SECONDS):
@@ -93,7 +124,7 @@ class Command:
     def _is_ours(self, process: psutil.Process) -> bool:
         if process.create_time() < self._born:
             return False
-        leader = os.getsid(process.pid) if self._apart else process.pid
+        leader = os.getsid(process.pid) if self._output else process.pid
         return leader == self._process.pid or process.environ().get(_MARKER) == self._mark
 
 

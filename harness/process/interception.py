@@ -7,9 +7,8 @@ from contextlib import asynccontextmanager
 from importlib.util import find_spec
 
 from ...errors import RetapeError
-from ...proxy.routes import replay_routes
 from ...proxy.setup import Setup
-from ...proxy.transports.https.hosts import Address, intercepted_hosts, parse_address
+from ...proxy.transports.https.hosts import HostPort, intercepted_hosts, parse_address
 from ...proxy.transports.server import Server
 from ...wire.hosts import host_matches
 from .environment import no_proxy
@@ -22,8 +21,8 @@ async def intercepting(
     server: Server, setup: Setup, named: Sequence[str], warn: Callable[[str], None]
 ) -> AsyncGenerator[dict[str, str]]:
     """`server` is listening already. `named` are the hosts of `--intercept`."""
-    routes = setup.upstreams or replay_routes(setup.cassettes)
-    hosts = intercepted_hosts(named, routes, setup.cassettes)
+    routes = setup.routes()
+    hosts = intercepted_hosts(named, routes, setup.replay.cassettes)
     _require_mitmproxy()
     from ...proxy.transports.https.authority import CA_VARIABLES, users_authority
     from ...proxy.transports.https.front import Front
@@ -60,7 +59,7 @@ def _require_mitmproxy() -> None:
     raise RetapeError(f"--https needs mitmproxy. Install retape[https]: {install}")
 
 
-def _bypassed(environ: Mapping[str, str], hosts: Sequence[Address], server: Server) -> str:
+def _bypassed(environ: Mapping[str, str], hosts: Sequence[HostPort], server: Server) -> str:
     """The user's NO_PROXY, less each entry that would take an intercepted host around retape."""
     listed = {name: _EVERY_HOST.sub("", environ.get(name, "")) for name in ("no_proxy", "NO_PROXY")}
     entries = no_proxy(listed)["NO_PROXY"].split(",")
@@ -69,9 +68,9 @@ def _bypassed(environ: Mapping[str, str], hosts: Sequence[Address], server: Serv
     return ",".join(kept if own.rpartition(":")[0].strip("[]") in kept else [*kept, own])
 
 
-def _exempts(entry: str, pattern: Address) -> bool:
+def _exempts(entry: str, pattern: HostPort) -> bool:
     """An entry stands for a domain and all under it."""
-    domain = parse_address(entry.rpartition("://")[2].lstrip("*.")) or Address(entry)
+    domain = parse_address(entry.rpartition("://")[2].lstrip("*.")) or HostPort(entry)
     labels = pattern.host.split(".")
     parents = (".".join(labels[start:]) for start in range(len(labels)))
     return any(host_matches(parent, domain.host) for parent in parents if parent != "*")

@@ -1,29 +1,75 @@
 """Finds the settings that stand in for flags: `RETAPE_*` first, then a TOML file."""
 
 import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import RetapeError
+from .model import NAMES, Settings
 
 _PREFIX = "RETAPE_"
-# retape sets these for the command that it runs.
-_NOT_SETTINGS = {"RETAPE_URL", "RETAPE_RUN", "RETAPE_PROMPT", "RETAPE_TOKEN"}
+# Names that are shorter than this differ from many ordinary words by one letter.
+_DISTINCTIVE_LETTERS = 6
+
+
+def find_settings(folder: Path | None = None) -> Settings:
+    """pydantic is slow to import, so it is loaded only if there is something to validate."""
+    path, table = _find_table(folder or Path.cwd())
+    variables = _variables()
+    if not (table or variables):
+        return Settings()
+    from .validation import from_file, from_variables
+
+    return Settings(**from_file(table, str(path)) | from_variables(variables))
+
+
+def with_arguments(settings: Settings, arguments: Mapping[str, object]) -> Settings:
+    """Adds those that a test gives, in its marker or to `cassette`. None changes nothing."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if not given:
+        return settings
+    from .validation import from_arguments
+
+    return replace(settings, **from_arguments(given))
 
 
 def load_settings(folder: Path | None = None) -> dict[str, Any]:
-    """Only those that are set, under their flags' names with underscores."""
-    path, table = _find_table(folder or Path.cwd())
+    """OLD FORM, until its last callers have switched."""
+    return find_settings(folder).changed()
+
+
+def _variables() -> dict[str, str]:
+    """A variable that names no setting is the user's own, unless it looks like a typo."""
     variables = {
         name.removeprefix(_PREFIX).lower(): value
         for name, value in os.environ.items()
-        if name.startswith(_PREFIX) and name not in _NOT_SETTINGS and value
+        if name.startswith(_PREFIX) and value
     }
-    if not (table or variables):
-        return {}
-    from .model import from_file, from_variables
+    for typed in variables.keys() - NAMES:
+        if meant := next((name for name in NAMES if _is_typo(typed, name)), None):
+            raise RetapeError(
+                f"there is no setting {_PREFIX}{typed.upper()}. "
+                f"Did you mean {_PREFIX}{meant.upper()}?"
+            )
+    return {name: value for name, value in variables.items() if name in NAMES}
 
-    return from_file(table, str(path)) | from_variables(variables)
+
+def _is_typo(typed: str, name: str) -> bool:
+    """Two letters swapped, one doubled or a plural; in a longer name, any one wrong letter too.
+
+    So STIRCT and MASKS are typos, and MODEL and UPSTREAM_KEY are not.
+    """
+    typed, name = typed.replace("_", ""), name.replace("_", "")
+    splits = [(name[:at], name[at:]) for at in range(len(name) + 1)]
+    swapped = [head + tail[1::-1] + tail[2:] for head, tail in splits]
+    doubled = [head + tail[:1] + tail for head, tail in splits]
+    patterns = [*swapped, *doubled]
+    if len(name) >= _DISTINCTIVE_LETTERS:
+        patterns += [f"{head}.?{tail[skip:]}" for head, tail in splits for skip in (0, 1)]
+    return bool(re.fullmatch(f"(?:{'|'.join(patterns)})s?", typed))
 
 
 def _find_table(start: Path) -> tuple[Path | None, Any]:

@@ -1,25 +1,26 @@
 """Runs an agent against its recording once for each fault, and judges every run."""
 
-import asyncio
-import random
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ...analyzers.verdict.judge import Judgement, Run, judge
 from ...errors import RetapeError
+from ...faults.plan import random_seed
 from ...faults.spec import parse_fault
-from ...proxy.setup import Setup
+from ...proxy.setup import Faults, IfExists, Replay, Saving, Setup
 from ...proxy.transports.server import Server
-from ...replay.match.keys import Matcher
 from ...store.cassette import Cassette
 from ...store.redact.redactor import Redactor
-from ...store.redact.user_rules import SecretRules
+from ..foreground import USE_BASE_URL
 from ..remedy import recording_command
+from ..settings.model import Settings
+from ..tasks import for_each
 from .plan import Trial, plan_sweep
-from .runner import Observed, Runner, with_output
+from .runner import AgentRun, Runner, with_output
 
 BASELINE_SECONDS = 300
 LEAST_DEADLINE_SECONDS = 10
@@ -33,19 +34,14 @@ _STATE_REMEDY = (
 
 @dataclass(frozen=True)
 class SweepOptions:
+    """What to sweep, and where to keep the runs."""
+
     argv: Sequence[str]
+    settings: Settings
     faults: Sequence[str] = ()
     exhaustive: bool = False
-    deadline: float | None = None
-    jobs: int = 1
     # Which of how many shares to run, from 1.
     shard: tuple[int, int] = (1, 1)
-    reset: str | None = None
-    read_only: Sequence[str] = ()
-    seed: int | None = None
-    ignore_paths: Sequence[str] = ()
-    masks: Sequence[str] = ()
-    secret_rules: SecretRules = field(default_factory=SecretRules)
     # A folder for the runs' cassettes, and whether they are also to stay in memory.
     save: Path | None = None
     keep: bool = False
@@ -53,6 +49,8 @@ class SweepOptions:
 
 @dataclass(frozen=True, slots=True)
 class SweptRun:
+    """One run under one fault, with its verdict."""
+
     trial: Trial
     judgement: Judgement
     # None if it hung.
@@ -69,8 +67,10 @@ class SweptRun:
 
 @dataclass
 class Sweep:
+    """The result of a sweep: its baseline, and each run under a fault."""
+
     cassette: str
-    baseline: Observed
+    baseline: AgentRun
     deadline: float
     # How many runs all the shards have between them.
     planned: int
@@ -89,8 +89,8 @@ OnRun = Callable[[SweptRun, int, int], None]
 async def sweep(cassette: Cassette, options: SweepOptions, on_run: OnRun | None = None) -> Sweep:
     """Raises RetapeError if the baseline fails. Cancelling it ends every process."""
     specs = [parse_fault(fault) for fault in options.faults]
-    if options.seed is None and any("rate" in spec.options for spec in specs):
-        options = replace(options, seed=random.SystemRandom().randrange(10**6))
+    if options.settings.seed is None and any("rate" in spec.options for spec in specs):
+        options = replace(options, settings=replace(options.settings, seed=random_seed()))
     async with Server() as server:
         return await _Sweeper(cassette, options, server).run(on_run)
 
@@ -99,20 +99,17 @@ class _Sweeper:
     def __init__(self, cassette: Cassette, options: SweepOptions, server: Server) -> None:
         self._cassette = cassette
         self._recording = Run(cassette)
-        self._options = options
-        self._runner = Runner(server, options.argv, options.reset)
+        self._options, self._settings = options, options.settings
+        self._runner = Runner(server, options.argv, self._settings.reset)
+        rules = self._settings.secret_rules()
+        remedy = partial(recording_command, [cassette], options.argv, rules)
         self._setup = Setup(
-            cassettes=[cassette],
-            seed=options.seed,
-            matcher=Matcher(options.ignore_paths, options.masks),
-            secret_rules=options.secret_rules,
+            Replay([cassette], remedy=remedy),
+            matcher=self._settings.matcher(),
+            secret_rules=rules,
             keep=True,
-            overwrite=True,
-            remedy=lambda miss: recording_command(
-                [cassette], options.argv, options.secret_rules, miss
-            ),
         )
-        self._redactor = Redactor(self._setup.environ, options.secret_rules)
+        self._redactor = Redactor(self._setup.environ, rules)
 
     async def run(self, on_run: OnRun | None) -> Sweep:
         options = self._options
@@ -125,7 +122,7 @@ class _Sweeper:
                 "Aim one yourself, as in --fault 500,on=1."
             )
         patience = max(LEAST_DEADLINE_SECONDS, round(BASELINES_PER_DEADLINE * baseline.seconds, 1))
-        deadline = options.deadline or patience
+        deadline = self._settings.deadline or patience
         result = Sweep(self._cassette.name, baseline, deadline, len(trials), options.shard)
         index, shards = options.shard
         await self._run_all(result, list(enumerate(trials, 1))[index - 1 :: shards], on_run)
@@ -136,23 +133,17 @@ class _Sweeper:
     ) -> None:
         ended: dict[int, SweptRun] = {}
 
-        async def work(waiting: Iterator[tuple[int, Trial]]) -> None:
-            for number, trial in waiting:
-                ended[number] = await self._try(number, trial, result)
-                if on_run:
-                    on_run(ended[number], len(ended), len(trials))
+        async def work(numbered: tuple[int, Trial]) -> None:
+            number, trial = numbered
+            ended[number] = await self._try(number, trial, result)
+            if on_run:
+                on_run(ended[number], len(ended), len(trials))
 
-        waiting = iter(trials)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(min(self._options.jobs, len(trials))):
-                    group.create_task(work(waiting))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await for_each(trials, work, self._settings.jobs)
         result.runs = [run for _, run in sorted(ended.items())]
 
-    async def _baseline(self) -> Observed:
-        deadline = self._options.deadline or BASELINE_SECONDS
+    async def _baseline(self) -> AgentRun:
+        deadline = self._settings.deadline or BASELINE_SECONDS
         first = await self._runner.run(self._setup, deadline)
         if reason := _failure(first.run, deadline):
             message = f"the baseline failed, so no fault was tried. With no fault, {reason}"
@@ -170,16 +161,19 @@ class _Sweeper:
         if first.as_baseline.runs != second.as_baseline.runs:
             ran = first.as_baseline.runs.total(), second.as_baseline.runs.total()
             return f"the ledger has other executions ({ran[1]}, against {ran[0]})."
-        own = {finding.rule for finding in judge(first, first, self._options.read_only).findings}
-        findings = judge(second, first, self._options.read_only).findings
+        own = {finding.rule for finding in judge(first, first, self._settings.read_only).findings}
+        findings = judge(second, first, self._settings.read_only).findings
         return next((f"{f.message}." for f in findings if f.rule not in own), None)
 
     async def _try(self, number: int, trial: Trial, result: Sweep) -> SweptRun:
         options, baseline = self._options, result.baseline.run
-        setup = replace(self._setup, faults=[trial.fault], save_to=self._path(number, trial))
+        path, faults = self._path(number, trial), Faults([trial.fault], self._settings.seed)
+        setup = replace(
+            self._setup, faults=faults, saving=path and Saving(path, IfExists.OVERWRITE)
+        )
         limit = BASELINES_PER_DEADLINE * len(baseline.cassette.exchanges) + SPARE_REQUESTS
         seen = await self._runner.run(setup, result.deadline, limit)
-        judgement = judge(seen.run, baseline, options.read_only)
+        judgement = judge(seen.run, baseline, self._settings.read_only)
         verb = "replay" if self._replay_agrees(seen.run, judgement) else "sweep"
         return SweptRun(
             trial,
@@ -190,7 +184,7 @@ class _Sweeper:
             seen.output,
             self._reproducing(verb, trial, result.deadline if seen.run.hung else None),
             seen.run.cassette if options.keep else None,
-            setup.save_to,
+            path,
         )
 
     def _path(self, number: int, trial: Trial) -> Path | None:
@@ -206,33 +200,26 @@ class _Sweeper:
         """`replay` has only the recording for a baseline, and may not see the same failure."""
         if judgement.passed:
             return True
-        return judge(run, self._recording, self._options.read_only).verdict is judgement.verdict
+        return judge(run, self._recording, self._settings.read_only).verdict is judgement.verdict
 
     def _reproducing(self, verb: str, trial: Trial, deadline: float | None) -> str:
-        options = self._options
+        settings = self._settings
         flags = {
             "--fault": [trial.fault],
-            "--seed": [] if options.seed is None else [str(options.seed)],
+            "--seed": [] if settings.seed is None else [str(settings.seed)],
             "--deadline": [f"{deadline:g}"] if deadline else [],
-            "--read-only": options.read_only,
-            "--ignore-path": options.ignore_paths,
-            "--mask": options.masks,
-            "--reset": [options.reset] if options.reset and verb == "sweep" else [],
+            "--read-only": settings.read_only,
+            "--ignore-path": settings.ignore_path,
+            "--mask": settings.mask,
+            "--reset": [settings.reset] if settings.reset and verb == "sweep" else [],
+            "--redact": settings.redact,
+            "--keep": settings.keep,
         }
         words = [word for flag, values in flags.items() for v in values for word in (flag, v)]
-        command = shlex.join(
-            [
-                "retape",
-                verb,
-                self._cassette.name,
-                *words,
-                *options.secret_rules.flags(),
-                "--",
-                *options.argv,
-            ]
-        )
-        if options.reset and verb == "replay":
-            command = f"sh -c {shlex.quote(options.reset)} && {command}"
+        argv = ["retape", verb, self._cassette.name, *words, "--", *self._options.argv]
+        command = shlex.join(argv)
+        if settings.reset and verb == "replay":
+            command = f"sh -c {shlex.quote(settings.reset)} && {command}"
         return self._redactor.text(command)
 
 
@@ -248,8 +235,5 @@ def _failure(run: Run, deadline: float) -> str | None:
     if run.problems:
         return run.problems[0]
     if not run.cassette.exchanges:
-        return (
-            "the command sent no request through retape. It must take its base URL from "
-            "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL."
-        )
+        return f"the command sent no request through retape. {USE_BASE_URL}."
     return None

@@ -27,7 +27,7 @@ class ExecutionEnd(Body):
     status: Literal["finished", "failed", "cancelled"]
 
 
-class Faults(Body):
+class FaultsToArm(Body):
     faults: list[str]
     seed: int | None = None
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ...errors import RetapeError
 from ...wire.http.exchange import Execution
+from ..outcome import ProblemKind
 from ..session import Session
 from .bodies import ExecutionEnd, ExecutionStart, as_json, parsed
 
@@ -31,7 +32,9 @@ async def take_report(session: Session, item: str, body: bytes, arrived: float) 
         journal.put_execution(number, execution)
     except (RetapeError, ValueError) as error:
         # A run that was not counted could hide a second one.
-        session.object_to(f"a tool's report could not be read: {error}")
+        session.tally.add_problem(
+            ProblemKind.REFUSAL, f"a tool's report could not be read: {error}"
+        )
         raise RetapeError(str(error)) from None
     await journal.committed()
     return number

@@ -16,7 +16,7 @@ NONE_SELECTED = "no cassette is selected. PUT one to /_retape/cassette first."
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class ApiCall:
     """One call to the API."""
 
     scope: str
@@ -36,7 +36,7 @@ class Order:
 
 
 # Gives the answer as a JSON value, or raises RetapeError.
-Endpoint = Callable[[Order], Awaitable[Any]]
+ApiHandler = Callable[[ApiCall], Awaitable[Any]]
 
 
 class Control:
@@ -44,7 +44,7 @@ class Control:
         # When it is set, every call but the health check must carry it.
         self.token: str | None = None
         # By method and name. Higher layers add their own.
-        self.endpoints: dict[tuple[str, str], Endpoint] = {
+        self.endpoints: dict[tuple[str, str], ApiHandler] = {
             ("GET", "health"): _health,
             ("POST", "executions"): _report_execution,
             ("POST", "faults"): _arm_faults,
@@ -61,7 +61,9 @@ class Control:
             known = ", ".join(f"{method} {name}" for method, name in self.endpoints)
             return _error(404, f"there is no such endpoint. Under {CONTROL_PREFIX} are: {known}.")
         try:
-            return _json(200, await endpoint(Order(scope, url, session, item, request.body, now())))
+            return _json(
+                200, await endpoint(ApiCall(scope, url, session, item, request.body, now()))
+            )
         except RetapeError as error:
             return _error(400, str(error))
 
@@ -73,21 +75,21 @@ class Control:
         return not self.token or compare_digest(given, f"Bearer {self.token}".encode())
 
 
-async def _health(_: Order) -> Any:
+async def _health(_: ApiCall) -> Any:
     return {"status": "ok"}
 
 
-async def _report_execution(order: Order) -> Any:
+async def _report_execution(call: ApiCall) -> Any:
     from .ledger import take_report
 
-    return {"id": await take_report(order.session, order.item, order.body, order.arrived)}
+    return {"id": await take_report(call.session, call.item, call.body, call.arrived)}
 
 
-async def _arm_faults(order: Order) -> Any:
-    from .bodies import Faults, parsed
+async def _arm_faults(call: ApiCall) -> Any:
+    from .bodies import FaultsToArm, parsed
 
-    wanted = parsed(Faults, order.body)
-    order.session.arm(wanted.faults, wanted.seed)
+    wanted = parsed(FaultsToArm, call.body)
+    call.session.arm(wanted.faults, wanted.seed)
     return {"armed": wanted.faults}
 
 

@@ -5,9 +5,10 @@ import re
 import socket
 import struct
 
-from aiohttp import HttpVersion11, hdrs, web
+from aiohttp import HttpVersion11, web
 
 from ...wire.http.exchange import Ending, Headers, Response, header, without
+from ..aiohttp_hooks import UntypedResponse, UntypedStream
 from ..pipeline import ClientGone
 
 # Some clients drop what they have not yet handed on when the connection breaks.
@@ -17,19 +18,9 @@ _UNSENDABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
 
 
-class _Untyped(web.StreamResponse):
-    """aiohttp would call its body `application/octet-stream`, and SDKs parse by that."""
-
-    async def _write_headers(self) -> None:
-        self.headers.popall(hdrs.CONTENT_TYPE, None)
-        await super()._write_headers()
-
-
-class _UntypedWhole(_Untyped, web.Response):
-    pass
-
-
 class Connection:
+    """The `Client` that writes to an aiohttp request's socket."""
+
     def __init__(self, request: web.BaseRequest) -> None:
         self._request = request
         # For aiohttp's handler to return. `send` leaves the writing to aiohttp.
@@ -41,12 +32,12 @@ class Connection:
 
     async def send(self, response: Response) -> None:
         headers = _sendable(without(response.headers, "content-length"))
-        kind = _UntypedWhole if header(headers, "content-type") is None else web.Response
+        kind = UntypedResponse if header(headers, "content-type") is None else web.Response
         self.response = kind(status=response.status, headers=headers, body=response.body)
         self.status, self.size, self.ending = response.status, len(response.body), Ending.FINISHED
 
     async def start(self, status: int, headers: Headers) -> None:
-        kind = _Untyped if header(headers, "content-type") is None else web.StreamResponse
+        kind = UntypedStream if header(headers, "content-type") is None else web.StreamResponse
         self.response = kind(status=status, headers=_sendable(headers))
         self.status = status
         if self._request.version < HttpVersion11 and self.response.content_length is None:

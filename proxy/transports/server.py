@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import uvloop
 from aiohttp import web
@@ -17,6 +17,7 @@ from ...errors import LimitExceeded, RetapeError
 from ...limits import HEADER_BYTES, HEADER_COUNT
 from ...wire.http.content_coding import check_size
 from ...wire.http.exchange import Request, end_to_end
+from ..aiohttp_hooks import bytes_after_connect
 from ..control.guard import Guard
 from ..control.router import CONTROL_PREFIX, NONE_SELECTED, Control
 from ..pipeline import own_error
@@ -205,7 +206,7 @@ class Server:
         """Unlike a refusal, it fails no run: a client may fall back, and a page may be anyone's."""
         said = f"{request.method} {request.endpoint.path[:200]} was refused with {status}: {why}"
         session = self.sessions.get(scope)
-        (session.note_turned_away if session else self.on_turned_away)(said)
+        (session.tally.add_turned_away if session else self.on_turned_away)(said)
         await client.send(own_error(request, status, why))
 
     def _refusal(self, http: web.BaseRequest, target: str) -> tuple[int, str] | None:
@@ -231,9 +232,7 @@ def _give_away(http: web.BaseRequest, front: "Front") -> None:
     if transport := http.transport:
         copy = socket.socket(fileno=os.dup(transport.get_extra_info("socket").fileno()))
         credentials = http.headers.get("Proxy-Authorization", "")
-        # Its C parser keeps what followed the CONNECT in one place, its Python parser in another.
-        early = http.content.read_nowait() + cast(Any, http.protocol)._message_tail
-        front.accept(copy, http.raw_path, credentials, early)
+        front.accept(copy, http.raw_path, credentials, bytes_after_connect(http))
         transport.abort()
 
 

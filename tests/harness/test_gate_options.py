@@ -29,7 +29,7 @@ KEYS = {"OPENAI_API_KEY": "openai", "ANTHROPIC_API_KEY": "anthropic", "GEMINI_AP
 )
 def test_a_vendors_key_goes_to_its_own_host_alone(url, key, protocol):
     [one] = candidates_of(Entry(upstream=url, model=["m"]), None, KEYS)
-    assert (one.key, one.likely_protocol, one.base_url) == (key, protocol, url)
+    assert (one.provider.key, one.likely_protocol, one.provider.base_url) == (key, protocol, url)
 
 
 def test_a_key_in_the_settings_stays_with_its_upstream():
@@ -38,9 +38,9 @@ def test_a_key_in_the_settings_stays_with_its_upstream():
         "api-key-env": "A",
         "candidates": [{"model": "x"}, {"model": "y", "upstream": "https://b.invalid"}],
     }
-    assert [one.key for one in candidates_of(Entry(), table, {"A": "a"})] == ["a", None]
+    assert [one.provider.key for one in candidates_of(Entry(), table, {"A": "a"})] == ["a", None]
     other = Entry(upstream="https://c.invalid", model=["z"])
-    assert [one.key for one in candidates_of(other, table, {"A": "a"})] == [None]
+    assert [one.provider.key for one in candidates_of(other, table, {"A": "a"})] == [None]
     with pytest.raises(RetapeError, match="several upstreams"):
         candidates_of(Entry(api_key_env="A"), table, {"A": "a"})
 
@@ -135,4 +135,4 @@ def test_the_documented_settings_give_three_candidates():
     example = (ROOT / "docs/gate.md").read_text().split("```toml")[1].split("```")[0]
     keys = KEYS | {"OPENROUTER_API_KEY": "router"}
     found = candidates_of(Entry(), tomllib.loads(example)["gate"], keys)
-    assert [one.key for one in found] == ["openai", "openai", "router"]
+    assert [one.provider.key for one in found] == ["openai", "openai", "router"]

@@ -4,7 +4,7 @@ import pytest
 from support import Provider, free_port, retape
 
 from retape.errors import RetapeError
-from retape.harness.provider_keys import key_for
+from retape.harness.provider import key_for
 from retape.store.cassette import Cassette
 from retape.store.files import open_cassette
 from retape.store.tape.writer import save_cassette

@@ -1,8 +1,12 @@
+import subprocess
+import sys
+
 import pytest
-from support import ROOT, retape
+from support import ROOT, clean_env, retape
 
 from retape.errors import RetapeError
-from retape.harness.settings.loader import load_settings
+from retape.harness.settings.loader import find_settings
+from retape.harness.settings.model import Settings
 
 
 @pytest.mark.parametrize(
@@ -19,19 +23,20 @@ def test_files_as_people_save_them(tmp_path, name, text):
     (project / ".git").mkdir(parents=True)
     (project / "src").mkdir()
     (project / name).write_bytes(text.encode())
-    assert load_settings(project / "src") == {"ignore_path": ["a"], "strict": True}
+    assert find_settings(project / "src") == Settings(ignore_path=["a"], strict=True)
 
 
 def test_a_file_above_the_project_is_not_read(tmp_path):
     (tmp_path / "retape.toml").write_text("upstream = 'http://stranger.test'")
     (tmp_path / "project").mkdir()
-    assert load_settings(tmp_path / "project") == {}
+    assert find_settings(tmp_path / "project") == Settings()
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         (b"ignore-paths = []", "no setting `ignore-paths`. Did you mean `ignore-path`"),
+        (b"port = 70000", "`port`: Input should be less than or equal to 65535"),
         (b"port = 'x'", "`port`: Input should be a valid integer"),
         (b"fail-on = 'error'\nfail_on = 'warning'", "given twice"),
         (b'mask = "\\d"', "line 1.*single quotes"),
@@ -41,7 +46,7 @@ def test_a_file_above_the_project_is_not_read(tmp_path):
 def test_mistakes_are_named(tmp_path, data, message):
     (tmp_path / "retape.toml").write_bytes(data)
     with pytest.raises(RetapeError, match=message):
-        load_settings(tmp_path)
+        find_settings(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -66,3 +71,42 @@ def test_a_misspelt_variable_is_an_error_and_an_unrelated_one_is_not(tmp_path):
     assert (result.returncode, "Did you mean RETAPE_STRICT?" in result.stderr) == (2, True)
     result = retape("show", tmp_path / "a.tape", env={"RETAPE_GIT_URL": "x"})
     assert "does not exist" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("STIRCT", "STRICT"),
+        ("STRCT", "STRICT"),
+        ("STRIKT", "STRICT"),
+        ("MDOE", "MODE"),
+        ("MODDE", "MODE"),
+        ("MASKS", "MASK"),
+        ("READONLY", "READ_ONLY"),
+        ("IGNOREPATHS", "IGNORE_PATH"),
+        ("MAX_CALL", "MAX_CALLS"),
+    ],
+)
+def test_a_typo_in_a_variable_names_the_setting(tmp_path, monkeypatch, typed, meant):
+    monkeypatch.setenv(f"RETAPE_{typed}", "1")
+    with pytest.raises(RetapeError, match=f"RETAPE_{typed}. Did you mean RETAPE_{meant}\\?"):
+        find_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["MODEL", "MODELS", "NODE", "DEMO", "REPORT", "TASK", "DATE", "STREAM", "UPSTREAM_KEY"]
+)
+def test_a_variable_of_the_users_own_is_left_alone(tmp_path, monkeypatch, name):
+    monkeypatch.setenv(f"RETAPE_{name}", "x")
+    assert find_settings(tmp_path) == Settings()
+
+
+@pytest.mark.parametrize(("name", "imported"), [("RETAPE_MODEL", False), ("RETAPE_STRICT", True)])
+def test_pydantic_is_imported_only_for_a_setting(tmp_path, name, imported):
+    code = (
+        "import sys; from retape.harness.settings.loader import find_settings; "
+        "find_settings(); print('pydantic' in sys.modules)"
+    )
+    env = clean_env(**{name: "1"})
+    printed = subprocess.check_output([sys.executable, "-c", code], env=env, cwd=tmp_path)
+    assert printed.decode().strip() == str(imported)

@@ -19,7 +19,7 @@ from retape.proxy.routes import MOCK_ORIGIN, recording_routes, replay_routes
 from retape.proxy.transports.https import authority
 from retape.proxy.transports.https.authority import CA_VARIABLES, users_authority
 from retape.proxy.transports.https.hosts import (
-    Address,
+    HostPort,
     intercepted_hosts,
     parse_address,
     parse_intercept,
@@ -115,7 +115,7 @@ def test_no_proxy_loses_only_what_would_hide_a_provider(listed, kept):
 
 
 def test_an_intercepted_loopback_name_leaves_no_proxy():
-    assert _bypassed({}, [Address("127.0.0.1")], Server(port=7)) == "localhost,::1,127.0.0.1:7"
+    assert _bypassed({}, [HostPort("127.0.0.1")], Server(port=7)) == "localhost,::1,127.0.0.1:7"
 
 
 def bundle_for(environ):

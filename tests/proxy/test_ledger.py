@@ -106,7 +106,7 @@ async def test_async_tools_report_a_cancel(proxy, tape):
 
 
 def test_arguments_are_what_the_model_gave_and_the_same_on_every_run(proxy, tape):
-    class Address(pydantic.BaseModel):
+    class HostPort(pydantic.BaseModel):
         city: str
         floor: int = 0
 
@@ -123,7 +123,7 @@ def test_arguments_are_what_the_model_gave_and_the_same_on_every_run(proxy, tape
     speed = enum.Enum("Speed", {"FAST": "fast"}).FAST
     when = datetime.datetime(2027, 1, 2, 3, 4)
     context = RunContext("call_1", "hunter2")
-    Shop().ship(context, Address(city="Oslo"), speed, when, {"b", "a"}, object(), {"user": 1})
+    Shop().ship(context, HostPort(city="Oslo"), speed, when, {"b", "a"}, object(), {"user": 1})
     [run] = kept(proxy, tape)
     assert run.call_id == "call_1"
     assert run.arguments == {

@@ -19,7 +19,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from filelock import FileLock
 
 from ....errors import RetapeError
-from ...sources.upstream import EXTRA_CA_VARIABLES
+from ...network import EXTRA_CA_VARIABLES
 
 CA_VARIABLES = ("SSL_CERT_FILE", *EXTRA_CA_VARIABLES)
 

@@ -11,7 +11,7 @@ from ....errors import RetapeError
 from ...setup import Setup
 from ..server import Server
 from .authority import Authority
-from .hosts import Address, parse_address
+from .hosts import HostPort, parse_address
 from .mitm import Interceptor
 from .tunnel import Dialer, Stream, splice
 
@@ -24,7 +24,7 @@ class Front:
         self,
         server: Server,
         setup: Setup,
-        hosts: Sequence[Address],
+        hosts: Sequence[HostPort],
         authority: Authority,
         warn: Callable[[str], None],
     ) -> None:
@@ -75,7 +75,7 @@ class Front:
         finally:
             client[1].close()
 
-    async def _route(self, client: Stream, target: Address, credentials: str) -> None:
+    async def _route(self, client: Stream, target: HostPort, credentials: str) -> None:
         # Some clients send even a loopback base URL through their proxy.
         if self._server.is_at(target.host, target.port):
             client[1].write(_ESTABLISHED)
@@ -98,7 +98,7 @@ class Front:
         else:
             await self._tunnel(client, target, self._dialer)
 
-    async def _tunnel(self, client: Stream, target: Address, dialer: Dialer) -> None:
+    async def _tunnel(self, client: Stream, target: HostPort, dialer: Dialer) -> None:
         try:
             host = await dialer.open(target)
         except RetapeError as error:
@@ -109,7 +109,7 @@ class Front:
         client[1].write(_ESTABLISHED)
         await splice(client, host)
 
-    async def _hand_over(self, target: Address | None) -> Stream:
+    async def _hand_over(self, target: HostPort | None) -> Stream:
         """A connection to the server that has no address, so nothing else can make one."""
         ours, theirs = socket.socketpair()
         await self._server.adopt(theirs, str(target or ""))
@@ -120,7 +120,7 @@ class Front:
         return compare_digest(given, b64encode(self._userinfo.encode()))
 
     def _refuse_loop(self) -> None:
-        proxy = self._dialer and self._dialer.proxy_for(Address("any.invalid"))
+        proxy = self._dialer and self._dialer.proxy_for(HostPort("any.invalid"))
         if proxy and self._server.is_at(proxy.raw_host or "", proxy.port):
             raise RetapeError(
                 f"HTTPS_PROXY is {proxy.origin()}, which is retape itself. Start retape in a "

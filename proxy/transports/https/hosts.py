@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from ....errors import RetapeError
 from ....store.cassette import Cassette
-from ....store.tape.reader import Tape
 from ....wire.hosts import PROVIDER_HOSTS, host_matches
-from ...routes import Routes, recorded_routes
+from ...routes import Routes
 
 _AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[\w*-]+(?:\.[\w*-]+)*)\.?(?::(\d{1,5}))?", re.ASCII)
 _LONGEST_NAME = 253
@@ -16,7 +15,7 @@ _PLAIN_HTTP_PORT = 80
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class HostPort:
     """In a pattern, the host may hold `*`, and no port means any."""
 
     host: str
@@ -27,20 +26,20 @@ class Address:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port in (None, 443) else f"{host}:{self.port}"
 
-    def covers(self, other: "Address") -> bool:
+    def covers(self, other: "HostPort") -> bool:
         # Some clients tunnel plain HTTP too, and that is no TLS to end.
         port_fits = other.port == self.port if self.port else other.port != _PLAIN_HTTP_PORT
         return port_fits and host_matches(self.host, other.host)
 
 
-def parse_address(authority: str, default_port: int | None = None) -> Address | None:
+def parse_address(authority: str, default_port: int | None = None) -> HostPort | None:
     found = _AUTHORITY.fullmatch(authority.lower())
     if not found or len(found[1]) > _LONGEST_NAME or not 0 < int(found[2] or 1) < 65536:
         return None
-    return Address(found[1].strip("[]"), int(found[2]) if found[2] else default_port)
+    return HostPort(found[1].strip("[]"), int(found[2]) if found[2] else default_port)
 
 
-def parse_intercept(text: str) -> Address:
+def parse_intercept(text: str) -> HostPort:
     """Takes a whole URL too, since that is what users have to hand."""
     authority = text.strip().lower().removeprefix("https://").partition("/")[0]
     address = parse_address(authority)
@@ -54,25 +53,14 @@ def parse_intercept(text: str) -> Address:
 
 def intercepted_hosts(
     named: Iterable[str], routes: Routes, cassettes: Sequence[Cassette]
-) -> list[Address]:
+) -> list[HostPort]:
     """The providers' hosts, those that are `named`, the upstreams' and the cassettes'."""
     origins = {route.origin for route in routes.by_name.values()}
     for cassette in cassettes:
-        origins.update(_imported_origins(cassette))
+        origins.update("/".join(url.split("/", 3)[:3]) for url in set(cassette.reader().urls))
     known = (
         parse_address(origin.removeprefix("https://"), 443)
         for origin in sorted(origins)
         if origin.startswith("https://")
     )
-    return [*map(Address, PROVIDER_HOSTS), *map(parse_intercept, named), *filter(None, known)]
-
-
-def _imported_origins(cassette: Cassette) -> set[str]:
-    """A recorded exchange's origin is in its route, which saves reading each request."""
-    exchanges, recorded = cassette.exchanges, recorded_routes([cassette])
-    if isinstance(exchanges, Tape):
-        unknown = (n for n, route in enumerate(exchanges.routes) if route not in recorded)
-        urls = {exchanges.request(n)[0].url for n in unknown}
-    else:
-        urls = {exchange.request.url for exchange in exchanges}
-    return {"/".join(url.split("/", 3)[:3]) for url in urls}
+    return [*map(HostPort, PROVIDER_HOSTS), *map(parse_intercept, named), *filter(None, known)]

@@ -20,7 +20,7 @@ from mitmproxy.proxy.layers.http._http2 import Http2Server
 from OpenSSL import SSL
 
 from .authority import Authority
-from .hosts import Address
+from .hosts import HostPort
 from .tunnel import Stream
 
 # How long to wait for an answer is the client's choice.
@@ -32,7 +32,7 @@ class Interceptor:
     def __init__(
         self,
         authority: Authority,
-        hand_over: Callable[[Address], Awaitable[Stream]],
+        hand_over: Callable[[HostPort], Awaitable[Stream]],
         warn: Callable[[str], None],
     ) -> None:
         self.hand_over = hand_over
@@ -44,7 +44,7 @@ class Interceptor:
         cast(Any, Proxyserver()).load(self.options)
         cast(Any, self.options).update(tcp_timeout=_NEVER_SECONDS, rawtcp=False)
 
-    async def serve(self, client: Stream, target: Address) -> None:
+    async def serve(self, client: Stream, target: HostPort) -> None:
         handler = _Handler(self, client, target)
         try:
             await handler.handle_client()
@@ -69,7 +69,7 @@ def _choose_protocol(_: SSL.Connection, offered: list[bytes]) -> Any:
 class _Handler(server.LiveConnectionHandler):
     """One client's connection. The methods named `on_HOOK` are mitmproxy's hooks."""
 
-    def __init__(self, owner: Interceptor, client: Stream, target: Address) -> None:
+    def __init__(self, owner: Interceptor, client: Stream, target: HostPort) -> None:
         super().__init__(*client, owner.options, mode_specs.ProxyMode.parse("regular"))
         self._owner, self._target = owner, target
         context = self.layer.context

@@ -4,15 +4,14 @@ import asyncio
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from yarl import URL
 
 from ....errors import RetapeError
 from ....limits import CONNECT_SECONDS
-from ...sources.upstream import Upstream
-from .hosts import Address
+from ...network import Network
+from .hosts import HostPort
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -23,13 +22,13 @@ class Dialer:
     """Reaches a host as recorded requests do: by the user's own proxy, where there is one."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._upstream = Upstream(environ, str)
+        self._network = Network(environ)
 
-    def proxy_for(self, target: Address) -> URL | None:
-        proxy = self._options_for(target).get("proxy")
+    def proxy_for(self, target: HostPort) -> URL | None:
+        proxy = self._network.proxy_for(URL(f"https://{target}"))
         return URL(proxy) if proxy else None
 
-    async def open(self, target: Address) -> Stream:
+    async def open(self, target: HostPort) -> Stream:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 if proxy := self.proxy_for(target):
@@ -39,8 +38,8 @@ class Dialer:
             cause = getattr(error, "strerror", None) or type(error).__name__
             raise RetapeError(f"cannot reach {target}: {cause}.") from error
 
-    async def _open_through(self, proxy: URL, target: Address) -> Stream:
-        tls = self._options_for(target)["ssl"] if proxy.scheme == "https" else None
+    async def _open_through(self, proxy: URL, target: HostPort) -> Stream:
+        tls = self._network.tls if proxy.scheme == "https" else None
         reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)
         try:
             writer.write(_connect_request(proxy, target))
@@ -55,13 +54,9 @@ class Dialer:
             raise
         return reader, writer
 
-    def _options_for(self, target: Address) -> dict[str, Any]:
-        origin = URL(f"https://{target}")
-        return self._upstream.options_for(origin)
 
-
-def _connect_request(proxy: URL, target: Address) -> bytes:
-    authority = f"{Address(target.host)}:{target.port}"
+def _connect_request(proxy: URL, target: HostPort) -> bytes:
+    authority = f"{HostPort(target.host)}:{target.port}"
     lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}"]
     if proxy.raw_user or proxy.raw_password:
         userinfo = unquote_to_bytes(f"{proxy.raw_user or ''}:{proxy.raw_password or ''}")
