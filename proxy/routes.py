@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ..errors import RetapeError
 from ..store.cassette import Cassette
-from ..wire.endpoints import Protocol, locate
-from ..wire.hosts import VENDORS, is_provider_host
+from ..wire.hosts import OPENAI, VENDORS, is_provider_host
+from ..wire.http.endpoints import locate
 
 BARE = ""
 MOCK_ORIGIN = "http://mock.invalid"
@@ -20,12 +20,13 @@ _META_PREFIX = "route:"
 # Notes each earlier upstream of a route, where a later run added to the cassette from another.
 _FORMER_PREFIX = "former-route:"
 _NAMED = re.compile(r"([\w-]+)=(.*)", re.DOTALL)
-_VERSIONED = re.compile(r"/v\d\w*(?:/|$)|/deployments/")
 _TRAILING_VERSION = re.compile(r"/v1(?:alpha|beta)?$")
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """A path prefix of the proxy, and the upstream that it leads to."""
+
     name: str
     origin: str
     # The base path as OpenAI's SDK takes it, which holds the API version.
@@ -43,6 +44,10 @@ class Route:
     def prefix(self) -> str:
         return f"/_/{self.name}" if self.name else ""
 
+    @property
+    def password(self) -> str:
+        return unquote(self.userinfo.partition(":")[2])
+
     def resolve(self, target: str) -> str:
         """The provider's URL for a path and query that the client sent on this route."""
         if self.verbatim:
@@ -50,7 +55,7 @@ class Route:
         if self.stem and (target + "/").startswith((self.stem + "/", self.stem + "?")):
             return self.origin + target
         endpoint = locate(target)
-        if endpoint.protocol in (Protocol.ANTHROPIC, Protocol.GEMINI):
+        if endpoint.adapter and endpoint.adapter.envelope.vendor.adds_version:
             return self.origin + self.stem + target
         if target.startswith("/v1/") and self.versioned:
             return self.origin + self.versioned + target.removeprefix("/v1")
@@ -60,6 +65,8 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Routes:
+    """All the routes of one proxy."""
+
     by_name: Mapping[str, Route]
     # In replay no route leads anywhere, so this one stands in for any that is not known.
     fallback: Route | None = None
@@ -98,7 +105,7 @@ class Routes:
     def _intercepted(self, authority: str) -> Route:
         """Leads to the very host that was asked for, unless a stand-in takes its place."""
         origin = f"https://{authority}"
-        vendor = next((n for n, v in VENDORS.items() if v.base_url.split("/")[2] == authority), "")
+        vendor = next((n for n, v in VENDORS.items() if v.serves(origin)), "")
         for route in self.by_name.values():
             if route.origin == origin or (self.offline and vendor and route.name == vendor):
                 return replace(route, origin=origin, userinfo="", verbatim=True, guessed=False)
@@ -137,7 +144,7 @@ def parse_route(name: str, url: str, *, source: str = "--upstream", exact: bool 
     path = parts.path.rstrip("/")
     as_given = exact and name in VENDORS and VENDORS[name].adds_version
     stem = path if as_given else _TRAILING_VERSION.sub("", path)
-    versioned = path if exact or _VERSIONED.search(path) else path + "/v1"
+    versioned = path if exact or re.search(OPENAI.versioned, path) else path + OPENAI.version
     return Route(name, f"{parts.scheme}://{host}", versioned, stem, userinfo)
 
 

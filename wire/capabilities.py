@@ -1,55 +1,8 @@
-"""What a provider's model list says that a model can do."""
+"""Temporary: names that other packages have not yet switched from."""
 
-import re
-from dataclasses import dataclass
-from typing import Any
+# ruff: noqa
+# pyright: basic
+from .adapters.registry import ADAPTERS
+from .provider.model_list import listing_of
 
-from .composing import json_object
-from .endpoints import Protocol
-from .json.shapes import Json, as_list, as_object
-
-# The protocols with server-side state, and whether every server of them is to know of it.
-# Anthropic's threads are a beta, which compatible servers pass over.
-SERVER_STATE = {Protocol.OPENAI_RESPONSES: True, Protocol.ANTHROPIC: False}
-
-# Lists have no common vocabulary: "chat_completions", "/v1/messages", "generateContent".
-_API_NAMES = {
-    Protocol.OPENAI_CHAT: re.compile(r"chat|^(openai[\W_]?)?(completions?)?$", re.I),
-    Protocol.OPENAI_RESPONSES: re.compile(r"response|^openai$", re.I),
-    Protocol.ANTHROPIC: re.compile(r"messages|anthropic", re.I),
-    Protocol.GEMINI: re.compile(r"generate_?content|gemini", re.I),
-}
-_TOOL_FLAGS = ("tools", "tool_call", "tool_calls", "tool_calling", "tool_use", "function_calling")
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    entry: Json
-    # Empty, and None, where the list does not say.
-    apis: list[str]
-    tools: bool | None
-
-    def offers(self, protocol: Protocol) -> bool:
-        return any(map(_API_NAMES[protocol].search, self.apis))
-
-
-def listing_of(body: bytes, model: str) -> Listing | None:
-    """None if this is no model list, or lacks the model."""
-    document = json_object(body) or {}
-    for entry in map(as_object, as_list(document.get("data") or document.get("models"))):
-        name = str(entry.get("id") or entry.get("name"))
-        if name.removeprefix("models/") == model.removeprefix("models/"):
-            apis = as_list(entry.get("supported_apis") or entry.get("supported_endpoints"))
-            return Listing(entry, [str(api) for api in apis if api], _tool_support(entry))
-    return None
-
-
-def _tool_support(entry: Json) -> bool | None:
-    capabilities = as_object(entry.get("capabilities"))
-    for holder in (entry, capabilities, as_object(capabilities.get("supports"))):
-        for flag in _TOOL_FLAGS:
-            said: Any = holder.get(f"supports_{flag}", holder.get(flag))
-            if isinstance(said, bool):
-                return said
-    parameters = as_list(entry.get("supported_parameters"))
-    return "tools" in parameters if parameters else None
+SERVER_STATE = {n: a.dialect.history.required for n, a in ADAPTERS.items() if a.dialect.history}

@@ -1,60 +1,6 @@
-"""What the four writers share."""
+"""Temporary: names that other packages have not yet switched from."""
 
-import re
-from collections.abc import Mapping
-from hashlib import blake2b
-from typing import Any
-
-from .json.shapes import Json, as_object, parse
-from .neutral.model import Conversation, Stop, Tool, ToolCall, ToolKind, Turn
-
-# A written response is the same whenever it is written, so its clock stands still.
-CREATED = 1_767_225_600
-NO_PARAMETERS: Json = {"type": "object", "properties": {}}
-
-_WORD = re.compile(r"\s*\S{1,16}|\s+")
-_ARGUMENT_FRAGMENT = 8
-
-
-def words(text: str) -> list[str]:
-    """Text in pieces of about a token, as a model streams it."""
-    return _WORD.findall(text)
-
-
-def fragments(arguments: str | None) -> list[str]:
-    """Argument text in pieces that, like a model's, ignore the JSON's structure."""
-    text = arguments or ""
-    return [text[at : at + _ARGUMENT_FRAGMENT] for at in range(0, len(text), _ARGUMENT_FRAGMENT)]
-
-
-def present(**members: Any) -> Json:
-    return {key: value for key, value in members.items() if value is not None}
-
-
-def json_object(text: str | bytes | None) -> Json | None:
-    """The object that the text spells, if it spells one."""
-    try:
-        value = parse(text or b"")
-    except ValueError:
-        return None
-    return value if as_object(value) is value else None
-
-
-def arguments_object(call: ToolCall) -> Json:
-    """For protocols that only carry objects. Text that is not one is wrapped, never repaired."""
-    parsed = json_object(call.arguments or "{}")
-    return {"INVALID_JSON": call.arguments} if parsed is None else parsed
-
-
-def client_tools(conversation: Conversation) -> list[Tool]:
-    """The tools that the client defines. The neutral model lacks the settings of the others."""
-    return [t for t in conversation.tools if t.kind in (ToolKind.FUNCTION, ToolKind.CUSTOM)]
-
-
-def stop_reason(turn: Turn, reasons: Mapping[Stop, str]) -> str | None:
-    """The protocol's word for the stop. An unknown one keeps the word that it came with."""
-    return reasons.get(turn.stop, turn.raw_stop)
-
-
-def opaque_id(prefix: str, *seeds: object) -> str:
-    return prefix + blake2b(ascii(seeds).encode(), digest_size=12).hexdigest()
+# ruff: noqa
+# pyright: basic
+from .adapters.base.composition import *
+from .json.shapes import json_object

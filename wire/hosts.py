@@ -1,40 +1,81 @@
 """How each vendor's SDKs find their provider and their key."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+# An API version, as a segment of a path.
+VERSION = r"/v\d\w*(?=/|$)"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Vendor:
+    """A model provider, as its SDKs know it."""
+
     base_url: str
+    # Patterns for its other hosts, such as one for each region.
+    other_hosts: tuple[str, ...] = ()
     # The first that is set counts.
     base_url_variables: tuple[str, ...]
     # The first is the one that every client reads.
     key_variables: tuple[str, ...]
-    # Whether the SDK puts the API version after the base URL itself.
+    # Those of them whose value is sent in some other way than the API key is.
+    token_variables: tuple[str, ...] = ()
+    # Whether the SDK puts the whole path, with any API version, after the base URL itself.
     adds_version: bool
+    # The API version, and a pattern for a base path that holds one already.
+    version: str
+    versioned: str
+
+    @property
+    def api_key_variables(self) -> tuple[str, ...]:
+        return tuple(name for name in self.key_variables if name not in self.token_variables)
+
+    def serves(self, url: str) -> bool:
+        """Whether the URL has the scheme, host and port of one of its own."""
+        ours, theirs = urlsplit(self.base_url), urlsplit(url.lower())
+        hosts = (ours.netloc, *self.other_hosts)
+        return theirs.scheme == ours.scheme and any(host_matches(h, theirs.netloc) for h in hosts)
+
+    def api_url(self, base_url: str, path: str) -> str:
+        """Where its SDK sends `path`, such as "/models", when it is given this base URL."""
+        base = urlsplit(base_url)
+        root = base.path.rstrip("/")
+        if not re.search(self.versioned, root):
+            root += self.version
+        path, _, query = path.partition("?")
+        query = "&".join(filter(None, (base.query, query)))
+        return base._replace(path=root + path, query=query).geturl()
 
 
-VENDORS = {
-    "openai": Vendor(
-        "https://api.openai.com/v1",
-        ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-        ("OPENAI_API_KEY", "CODEX_API_KEY"),
-        adds_version=False,
-    ),
-    "anthropic": Vendor(
-        "https://api.anthropic.com",
-        ("ANTHROPIC_BASE_URL",),
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        adds_version=True,
-    ),
-    "gemini": Vendor(
-        "https://generativelanguage.googleapis.com",
-        ("GOOGLE_GEMINI_BASE_URL",),
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        adds_version=True,
-    ),
-}
+OPENAI = Vendor(
+    base_url="https://api.openai.com/v1",
+    base_url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    key_variables=("OPENAI_API_KEY", "CODEX_API_KEY"),
+    adds_version=False,
+    version="/v1",
+    versioned=rf"{VERSION}|/deployments/",
+)
+ANTHROPIC = Vendor(
+    base_url="https://api.anthropic.com",
+    base_url_variables=("ANTHROPIC_BASE_URL",),
+    key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    token_variables=("ANTHROPIC_AUTH_TOKEN",),
+    adds_version=True,
+    version="/v1",
+    versioned="/v1$",
+)
+GEMINI = Vendor(
+    base_url="https://generativelanguage.googleapis.com",
+    base_url_variables=("GOOGLE_GEMINI_BASE_URL",),
+    key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    adds_version=True,
+    version="/v1",
+    versioned=f"{VERSION}$",
+)
+# Each of these has a route of its name, and has its variables set for a wrapped command.
+VENDORS = {"openai": OPENAI, "anthropic": ANTHROPIC, "gemini": GEMINI}
 
 # Other model providers. Keys of services that an agent's tools use are not retape's to replace.
 _OTHER_PROVIDERS = (
@@ -71,6 +112,7 @@ PROVIDER_HOSTS = (
     "openrouter.ai",
     "router.huggingface.co",
 )
+_AZURE_HOSTS = ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
 
 
 def host_matches(pattern: str, host: str) -> bool:
@@ -80,3 +122,11 @@ def host_matches(pattern: str, host: str) -> bool:
 
 def is_provider_host(host: str) -> bool:
     return any(host_matches(pattern, host) for pattern in PROVIDER_HOSTS)
+
+
+def is_azure_host(host: str) -> bool:
+    return any(host_matches(pattern, host) for pattern in _AZURE_HOSTS)
+
+
+def vendor_at(url: str) -> Vendor | None:
+    return next((vendor for vendor in VENDORS.values() if vendor.serves(url)), None)

@@ -4,71 +4,72 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .adapters.anthropic import request as anthropic_request
-from .adapters.anthropic.response import MessageAssembler
-from .adapters.assembly import Assembler, Reading, error_message
-from .adapters.gemini import request as gemini_request
-from .adapters.gemini.response import CandidateAssembler
-from .adapters.openai_chat import request as chat_request
-from .adapters.openai_chat.response import ChatAssembler
-from .adapters.openai_responses import request as responses_request
-from .adapters.openai_responses.response import ResponseAssembler
-from .endpoints import Protocol
-from .framing.frames import Framing, framing_of, split
-from .framing.sse import RawEvent, event_at
+from .adapters.base.adapter import Adapter
+from .adapters.base.assembler import Assembler, Reading, error_message
+from .adapters.base.codec import ReadMessage, ReadMessages
+from .framing.framer import Framing, RawEvent
+from .framing.frames import framing_of
+from .framing.sse import event_at
 from .http.exchange import Request, Response
-from .json.shapes import Json, as_list, as_object, excerpt, parse, parser_for
+from .json.shapes import as_list, as_object, excerpt, json_object, objects, parse, parser_for
 from .neutral.events import Label
-from .neutral.model import Conversation
+from .neutral.model import Conversation, Message, Preferences
 from .neutral.observations import Deviation
-from .runs import lone_fragment, take_run
+from .stream.events import EventFormat
+from .stream.grammar import DONE
+from .stream.runs import lone_fragment, take_run
 
-__all__ = [
-    "Reading",
-    "event_labels",
-    "read_error",
-    "read_request",
-    "read_response",
-    "turn_protocol",
-]
-
-_REQUEST_READERS: dict[Protocol, Callable[[Json, Request], Conversation | None]] = {
-    Protocol.OPENAI_CHAT: chat_request.read,
-    Protocol.OPENAI_RESPONSES: responses_request.read,
-    Protocol.ANTHROPIC: anthropic_request.read,
-    Protocol.GEMINI: gemini_request.read,
-}
-_ASSEMBLERS: dict[Protocol, type[Assembler]] = {
-    Protocol.OPENAI_CHAT: ChatAssembler,
-    Protocol.OPENAI_RESPONSES: ResponseAssembler,
-    Protocol.ANTHROPIC: MessageAssembler,
-    Protocol.GEMINI: CandidateAssembler,
-}
+__all__ = ["ReadMessage", "ReadMessages", "Reading"]
 
 # Gemini writes an error into a stream as bare JSON, and llama.cpp as a field of its own.
 _UNFRAMED_ERROR = re.compile(rb'\s*+(?:error:|(?=\{\s*+"error"))(.+)', re.DOTALL)
 
 
-def turn_protocol(request: Request) -> Protocol | None:
-    """The request's protocol, if it asks for a model's turn."""
+def turn_adapter(request: Request) -> Adapter | None:
+    """The request's adapter, if it asks for a model's turn."""
     endpoint = request.endpoint
-    fetches = request.method == "GET" and endpoint.protocol is Protocol.OPENAI_RESPONSES
-    if fetches and endpoint.operation.endswith("/responses"):
-        return None
-    return (
-        endpoint.protocol if endpoint.gives_turn and (fetches or request.method == "POST") else None
-    )
+    return endpoint.adapter if request.method in endpoint.turn_methods else None
 
 
-def read_request(request: Request) -> Conversation | None:
+def turn_protocol(request: Request) -> str | None:
+    adapter = turn_adapter(request)
+    return adapter.protocol if adapter else None
+
+
+def read_messages(read: ReadMessage, entries: list[Any], key: str) -> list[Message]:
+    return [read(entry, (key, position)) for position, entry in objects(entries)]
+
+
+def read_request(
+    request: Request, read_messages: ReadMessages = read_messages
+) -> Conversation | None:
     """None if it asks for no turn, or cannot be understood."""
-    if not (protocol := turn_protocol(request)):
+    if not (adapter := turn_adapter(request)):
         return None
     try:
         body = as_object(None if request.method == "GET" else parse(request.body))
-        return _REQUEST_READERS[protocol](body, request)
+        body = adapter.envelope.unwrap_request(body, request.endpoint)
+        conversation = adapter.dialect.codec.requests.read(body, request, read_messages)
     except (ValueError, RecursionError):
         return None
+    return conversation and _with_additions(conversation)
+
+
+def _with_additions(conversation: Conversation) -> Conversation:
+    for message in conversation.messages:
+        if message.observations or message.tools or message.hidden_history or message.hidden_tools:
+            conversation.observations += message.observations
+            conversation.tools += message.tools
+            conversation.hidden_history |= message.hidden_history
+            conversation.hidden_tools |= message.hidden_tools
+    return conversation
+
+
+def read_preferences(request: Request) -> Preferences:
+    if not (adapter := request.endpoint.adapter):
+        return Preferences()
+    body = adapter.envelope.unwrap_request(json_object(request.body) or {}, request.endpoint)
+    return adapter.dialect.codec.requests.preferences(body)
 
 
 def read_response(request: Request, response: Response, *, skim: bool = False) -> Reading | None:
@@ -77,11 +78,12 @@ def read_response(request: Request, response: Response, *, skim: bool = False) -
     `skim` is several times quicker, and gives the same turn, numbers and observations. But it
     takes a run of like deltas for one, whose raw events and payloads are not the recorded ones.
     """
-    if not (protocol := turn_protocol(request)) or not 200 <= response.status < 300:
+    if not (adapter := turn_adapter(request)) or not 200 <= response.status < 300:
         return None
-    reading = Reading(protocol, framing_of(request, response))
-    assembler = _ASSEMBLERS[protocol](reading, request)
-    skim = skim and reading.framing is Framing.SSE and b"\r" not in response.body
+    reading = Reading(adapter, framing_of(request, response))
+    assembler = adapter.dialect.codec.assembler(reading, request)
+    plain_sse = reading.framing is Framing.SSE and not adapter.envelope.wrapper
+    skim = skim and plain_sse and b"\r" not in response.body
     try:
         (_skim if skim else _read_each)(assembler, response.body)
         assembler.close()
@@ -96,8 +98,10 @@ def read_response(request: Request, response: Response, *, skim: bool = False) -
 
 
 def _read_each(assembler: Assembler, body: bytes) -> None:
-    load = parser_for(body)
-    for raw in split(body, assembler.reading.framing):
+    envelope = assembler.reading.adapter.envelope
+    # A wrapper hides the events' numbers from a look at the whole body.
+    load = parse if envelope.wrapper else parser_for(body)
+    for raw in EventFormat(assembler.reading.framing, envelope).split(body):
         _take(assembler, body, raw, load)
 
 
@@ -125,18 +129,20 @@ def _take(assembler: Assembler, body: bytes, raw: RawEvent, load: Callable[[byte
         assembler.fail(_error_in(error[1]), ())
     if data is None or not raw.whole:
         return
-    if data.startswith(b"[DONE]"):
+    if data.startswith(DONE):
         assembler.take_done_marker()
         return
     try:
         reading.payloads[-1] = payload = load(data)
     except ValueError:
-        if raw.name == "error":
+        if raw.name == "error" or raw.is_error:
             assembler.fail(data.decode(errors="replace"), ())
         else:
             assembler.take_unreadable(data)
         return
-    if as_object(payload) is payload:
+    if raw.is_error:
+        assembler.fail(payload, ())
+    elif as_object(payload) is payload:
         assembler.take(payload, raw.name)
     else:
         assembler.observe(Deviation.EVENT_MALFORMED, f"{excerpt(data)} is not an object")
@@ -159,7 +165,7 @@ def _error_in(text: bytes) -> str:
 
 def event_labels(reading: Reading) -> list[Label]:
     """One for each raw event."""
-    describe = _ASSEMBLERS[reading.protocol].label
+    describe = reading.adapter.dialect.codec.assembler.label
     labels: list[Label] = []
     for raw, payload in zip(reading.raw, reading.payloads, strict=True):
         if not raw.whole:
@@ -167,7 +173,7 @@ def event_labels(reading: Reading) -> list[Label]:
         elif not raw.data:
             labels.append(Label(raw.name or "(comment)"))
         elif payload is None:
-            labels.append(Label("[DONE]" if raw.data.startswith(b"[DONE]") else "(not JSON)"))
+            labels.append(Label("[DONE]" if raw.data.startswith(DONE) else "(not JSON)"))
         else:
             label = describe(as_object(payload))
             label.type = label.type or raw.name or "response"

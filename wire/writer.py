@@ -1,141 +1,110 @@
-"""The neutral model as bytes, in any protocol. Parts that a protocol cannot carry are left out."""
+"""The neutral model as bytes, in any protocol. Parts that a protocol cannot carry are left out.
 
-import re
-import typing
-from collections.abc import Iterator
+A `protocol` here is an adapter's name in the registry.
+"""
+
 from dataclasses import replace
 from itertools import accumulate
-from urllib.parse import parse_qs, urlsplit
 
-from .adapters.anthropic import write as anthropic
-from .adapters.gemini import write as gemini
-from .adapters.openai_chat import write as openai_chat
-from .adapters.openai_responses import write as openai_responses
-from .composing import json_object, opaque_id
-from .endpoints import Protocol
-from .failures import error_event, provider_error, response_headers
-from .framing import sse
-from .framing.frames import Framing
+from .adapters.base.adapter import Adapter
+from .adapters.base.composition import opaque_id
+from .adapters.base.envelope import Envelope, Failure
+from .adapters.registry import ADAPTERS
+from .framing.framer import Framing
 from .http.exchange import Request, Response
 from .json.exact import dumps
-from .json.shapes import Json
+from .json.shapes import Json, json_object
 from .neutral.model import Conversation, Turn
-
-DONE = b"[DONE]"
-_VERSION = r"/v\d\w*"
-
-
-class Writer(typing.Protocol):
-    """`asked` is the request's JSON, for the settings that a response repeats."""
-
-    @property
-    def ID_PREFIX(self) -> str: ...
-    @property
-    def CALL_ID_PREFIX(self) -> str: ...
-    def path(self, conversation: Conversation) -> str: ...
-    def headers(self, conversation: Conversation, api_key: str) -> Json: ...
-    def request_body(self, conversation: Conversation) -> Json: ...
-    def whole(self, asked: Json, conversation: Conversation, turn: Turn) -> Json: ...
-    def events(self, asked: Json, conversation: Conversation, turn: Turn) -> Iterator[Json]: ...
+from .provider.errors import envelope_of, provider_error
+from .stream.events import EventFormat
+from .stream.grammar import DONE
 
 
-_WRITERS: dict[Protocol, Writer] = {
-    Protocol.OPENAI_CHAT: openai_chat,
-    Protocol.OPENAI_RESPONSES: openai_responses,
-    Protocol.ANTHROPIC: anthropic,
-    Protocol.GEMINI: gemini,
-}
-
-
-def response_id(protocol: Protocol, *seeds: object) -> str:
+def response_id(protocol: str, *seeds: object) -> str:
     """An id in the provider's style. Equal seeds give equal ids."""
-    return opaque_id(_WRITERS[protocol].ID_PREFIX, "response", *seeds)
+    return opaque_id(ADAPTERS[protocol].dialect.codec.writer.ID_PREFIX, "response", *seeds)
 
 
-def call_id(protocol: Protocol, *seeds: object) -> str:
+def call_id(protocol: str, *seeds: object) -> str:
     """An id in the provider's style. Equal seeds give equal ids."""
-    return opaque_id(_WRITERS[protocol].CALL_ID_PREFIX, "call", *seeds)
+    return opaque_id(ADAPTERS[protocol].dialect.codec.writer.CALL_ID_PREFIX, "call", *seeds)
 
 
-def api_url(protocol: Protocol, base_url: str, path: str) -> str:
-    """Where the SDK with this base URL sends `path`, such as "/models"."""
-    base = urlsplit(base_url)
-    root = base.path.rstrip("/")
-    # OpenAI's base URLs hold their version, not always last. The other SDKs add it.
-    versioned = {Protocol.ANTHROPIC: r"/v1$", Protocol.GEMINI: rf"{_VERSION}$"}.get(
-        protocol, rf"{_VERSION}(/|$)|/deployments/"
-    )
-    if not re.search(versioned, root):
-        root += "/v1"
-    path, _, query = path.partition("?")
-    return base._replace(
-        path=root + path, query="&".join(filter(None, (base.query, query)))
-    ).geturl()
+def model_list_url(protocol: str, base_url: str) -> str:
+    envelope = ADAPTERS[protocol].envelope
+    return envelope.vendor.api_url(base_url, envelope.models_path)
 
 
 def write_request(
-    protocol: Protocol, conversation: Conversation, base_url: str, api_key: str | None
+    protocol: str, conversation: Conversation, base_url: str, api_key: str | None
 ) -> Request:
-    writer = _WRITERS[protocol]
-    headers = {"accept": "application/json", "content-type": "application/json"}
-    headers |= writer.headers(conversation, api_key or "")
+    envelope, writer = ADAPTERS[protocol].envelope, ADAPTERS[protocol].dialect.codec.writer
+    usual = {"accept": "application/json", "content-type": "application/json"}
+    headers = usual | envelope.headers(conversation, api_key or "")
     return Request(
         "POST",
-        api_url(protocol, base_url, writer.path(conversation)),
+        envelope.vendor.api_url(base_url, envelope.path(conversation)),
         [(name, value) for name, value in headers.items() if value],
-        dumps(writer.request_body(conversation)),
+        dumps(envelope.wrap_request(writer.request_body(conversation))),
     )
 
 
 def write_response(request: Request, conversation: Conversation, turn: Turn) -> Response:
     """A turn with an `error` is a 500, or a stream that ends in the protocol's error event."""
-    protocol = request.endpoint.protocol
-    if protocol is None:
+    adapter = request.endpoint.adapter
+    if adapter is None:
         raise ValueError(f"{request.endpoint.path} belongs to no protocol")
     turn = replace(
         turn,
-        id=turn.id or response_id(protocol, request.body),
+        id=turn.id or response_id(adapter.name, request.body),
         model=turn.model or conversation.model,
     )
-    writer, asked = _WRITERS[protocol], json_object(request.body) or {}
+    envelope, writer = adapter.envelope, adapter.dialect.codec.writer
+    asked = envelope.unwrap_request(json_object(request.body) or {}, request.endpoint)
     request_id = opaque_id("req_", turn.id)
-    if not conversation.stream:
-        if turn.error is not None:
-            return provider_error(protocol, 500, turn.error, request_id)
-        return json_response(protocol, writer.whole(asked, conversation, turn), request_id)
-    events = list(writer.events(asked, conversation, turn))
-    # Responses has said so already, in `response.failed`.
-    if turn.error is not None and protocol is not Protocol.OPENAI_RESPONSES:
-        events.append(error_event(protocol, 500, turn.error))
-    if protocol is Protocol.GEMINI and parse_qs(request.endpoint.query).get("alt") != ["sse"]:
-        pieces = [frame(protocol, Framing.JSON_ARRAY, e, first=e is events[0]) for e in events]
-        pieces[-1] += b"\n]"
-        return _response(protocol, "application/json", pieces, request_id)
-    pieces = [frame(protocol, Framing.SSE, event) for event in events]
-    if protocol is Protocol.OPENAI_CHAT and turn.error is None:
-        pieces.append(sse.encode(DONE))
-    return _response(protocol, "text/event-stream; charset=utf-8", pieces, request_id)
+    if conversation.stream:
+        stream = EventFormat(envelope.stream_framing(request), envelope)
+        pieces = _stream(
+            adapter, stream, list(writer.events(asked, conversation, turn)), turn.error
+        )
+        return _response(envelope, stream.framing, pieces, request_id)
+    if turn.error is not None:
+        return provider_error(request, Failure(500, turn.error, request_id))
+    return json_response(request, writer.whole(asked, conversation, turn), request_id)
 
 
-def frame(protocol: Protocol, framing: Framing, event: Json, first: bool = False) -> bytes:
-    """One event of a stream, with what comes before and after it."""
-    data = dumps(event)
-    if framing is Framing.JSON_ARRAY:
-        return (b"[" if first else b"\n,\r\n") + data
-    if framing is Framing.NDJSON:
-        return data + b"\n"
-    if protocol is Protocol.GEMINI:
-        return b"data: %s\r\n\r\n" % data
-    return sse.encode(data, "" if protocol is Protocol.OPENAI_CHAT else event.get("type", ""))
+def json_response(request: Request, document: Json, request_id: str) -> Response:
+    return _response(envelope_of(request), Framing.WHOLE, [dumps(document)], request_id)
 
 
-def json_response(protocol: Protocol | None, document: Json, request_id: str) -> Response:
-    return _response(protocol, "application/json", [dumps(document)], request_id)
+def _stream(
+    adapter: Adapter, stream: EventFormat, events: list[Json], error: str | None
+) -> list[bytes]:
+    count_ends = adapter.dialect.grammar.end.count
+    # A dialect may have reported the error already, in its terminal event.
+    if error is not None and not (count_ends and events and count_ends(events[-1], "")):
+        events.append(adapter.envelope.error_event(Failure(500, error)))
+    pieces = list(map(stream.encode, events))
+    if error is None and count_ends is None:
+        pieces.append(stream.encode_data(DONE))
+    return stream.framer.punctuate(pieces, opens=True, closes=True)
 
 
 def _response(
-    protocol: Protocol | None, media_type: str, pieces: list[bytes], request_id: str
+    envelope: Envelope, framing: Framing, pieces: list[bytes], request_id: str
 ) -> Response:
+    media_type = EventFormat(framing, envelope).framer.media_type
+    headers = [("content-type", media_type), (envelope.request_id_header, request_id)]
+    if framing is Framing.SSE:
+        headers.append(("cache-control", "no-cache"))
     chunks = [(end, 0.0) for end in accumulate(map(len, pieces))]
-    headers = response_headers(protocol, media_type, request_id)
     return Response(200, headers, b"".join(pieces), chunks)
+
+
+# Temporary: for packages that have not yet switched.
+def api_url(protocol: str, base_url: str, path: str) -> str:
+    return model_list_url(protocol, base_url)
+
+
+def frame(protocol: str, framing: Framing, event: Json) -> bytes:
+    return EventFormat(framing, ADAPTERS[protocol].envelope).encode(event)

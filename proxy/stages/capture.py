@@ -1,20 +1,17 @@
 """The sink that turns what is written to it back into a Response."""
 
-import re
-
-from ...wire.fragments import TERMINAL_MARKER_BYTES, find_terminal, terminal_marks
 from ...wire.http.content_coding import CorruptBody, Decoder, check_size
 from ...wire.http.exchange import Ending, Headers, Response, header, without
+from ...wire.stream.end_watcher import EndWatcher
 from ..pipeline import Call
-
-_LINE_END = re.compile(rb"[\r\n]")
-_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 
 
 class Capture:
+    """Keeps the decoded body, its chunks' times, and whether the response reached its end."""
+
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._protocol = call.request.endpoint.protocol
+        self._end = EndWatcher(call.request)
         self._status = 0
         self._headers: Headers = []
         self._head_ms = 0.0
@@ -26,9 +23,6 @@ class Capture:
         self._undecoded = b""
         self._corrupt = False
         self._bytes_due: int | None = None
-        self._terminal_at: int | None = None
-        self._marks: list[int] = []
-        self._terminal_closed = False
         # Whether the client may take the latest chunk as the end of the answer.
         self.may_be_last = False
 
@@ -44,11 +38,10 @@ class Capture:
             self._bytes_due = int(length)
 
     async def write(self, chunk: bytes) -> None:
-        searched = max(0, len(self._body) - TERMINAL_MARKER_BYTES)
         self._add(chunk)
         if self._bytes_due is not None:
             self._bytes_due -= len(chunk)
-        self.may_be_last = self._in_terminal_event(searched) or self._bytes_due == 0
+        self.may_be_last = self._end.advance(self._headers, self._body) or self._bytes_due == 0
 
     async def end(self, ending: Ending) -> None:
         self._ending = ending
@@ -57,10 +50,10 @@ class Capture:
         """What was written so far. SDKs hang up at the terminal event, and that is a finish."""
         ending = self._ending
         if ending is None:
-            whole = self.may_be_last or self._terminal_closed
+            whole = self.may_be_last or self._end.reached
             ending = Ending.FINISHED if whole else self._call.interruption
         unfinished = self._undecoded and self._decoder and not self._decoder.finished
-        lost_tail = (self._corrupt or unfinished) and self._terminal_at is None
+        lost_tail = (self._corrupt or unfinished) and not self._end.reached
         if ending is Ending.FINISHED and lost_tail:
             ending = Ending.CUT
         dropped = ("content-length", "content-encoding") if self._decoder else ("content-length",)
@@ -95,23 +88,3 @@ class Capture:
             # It never was in that coding, so it is kept as it came.
             self._decoder = None
             return self._undecoded
-
-    def _last_mark(self, searched: int) -> int | None:
-        """Where the answer's last mark of an end is, once all of them have come."""
-        while mark := find_terminal(self._protocol, self._body, max([searched, *self._marks[-1:]])):
-            self._marks.append(mark)
-            if len(self._marks) >= terminal_marks(self._protocol, self._call.request.body):
-                return mark
-        return None
-
-    def _in_terminal_event(self, searched: int) -> bool:
-        """From the end of the terminal event's data, where some SDKs stop, to its blank line."""
-        if self._terminal_closed:
-            return False
-        if self._terminal_at is None:
-            self._terminal_at = self._last_mark(searched)
-            if self._terminal_at is None:
-                return False
-        searched = max(searched, self._terminal_at)
-        self._terminal_closed = bool(_BLANK_LINE.search(self._body, searched))
-        return bool(_LINE_END.search(self._body, searched))

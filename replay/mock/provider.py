@@ -7,16 +7,18 @@ from dataclasses import replace
 from hashlib import blake2b
 
 from ...limits import MIB
-from ...wire import catalogue
-from ...wire.composing import client_tools, json_object, opaque_id
-from ...wire.endpoints import Protocol
-from ...wire.failures import provider_error
+from ...wire.adapters.base.adapter import Adapter, StoredHistory
+from ...wire.adapters.base.composition import client_tools, opaque_id
+from ...wire.adapters.base.envelope import Failure
+from ...wire.adapters.registry import ADAPTERS
 from ...wire.http.exchange import Request, Response
 from ...wire.json.exact import dumps
+from ...wire.json.shapes import Json, json_object
 from ...wire.neutral.model import (
     Conversation,
     Message,
     Part,
+    Preferences,
     Stop,
     Text,
     ToolCall,
@@ -24,8 +26,8 @@ from ...wire.neutral.model import (
     Turn,
     Usage,
 )
-from ...wire.preferences import Preferences, read_preferences
-from ...wire.reader import read_request
+from ...wire.provider.errors import envelope_of, provider_error
+from ...wire.reader import read_preferences, read_request, turn_adapter
 from ...wire.writer import call_id, json_response, response_id, write_response
 from . import script, text
 from .script import Wanted
@@ -46,6 +48,8 @@ class _Refusal(Exception):
 
 
 class MockProvider:
+    """Answers requests in every protocol, and keeps the responses that later ones may continue."""
+
     def __init__(self) -> None:
         self._count = 0
         # By response id: the conversation up to and with it, and about how many bytes that is.
@@ -56,35 +60,24 @@ class MockProvider:
         self._count += 1
         # The body is in it so that runs appended to one cassette do not share ids.
         seed = f"{self._count}:{blake2b(request.body).hexdigest()}"
+        request_id = opaque_id("req_", seed)
         try:
-            return self._route(request, seed)
+            if request.method == "POST" and (adapter := turn_adapter(request)):
+                return self._take_turn(request, adapter, seed)
+            return json_response(request, _other_answer(request), request_id)
         except _Refusal as refusal:
-            protocol, request_id = catalogue.protocol_of(request), opaque_id("req_", seed)
             message = f"retape mock: {refusal}"
-            return provider_error(protocol, refusal.status, message, request_id, code=refusal.code)
+            failure = Failure(refusal.status, message, request_id, code=refusal.code)
+            return provider_error(request, failure)
 
-    def _route(self, request: Request, seed: str) -> Response:
-        endpoint = request.endpoint
-        if catalogue.asks_for_turn(request) and endpoint.protocol:
-            return self._take_turn(request, endpoint.protocol, seed)
-        if counted := catalogue.counted_request(request):
-            document = catalogue.token_count(request, text.input_tokens(_read(counted)))
-        elif not (document := catalogue.models(request, MODEL)):
-            raise _Refusal(
-                404,
-                f"{request.method} {endpoint.path} is not served. The mock answers Chat "
-                "Completions, Responses, Messages, generateContent, token counts and model lists.",
-            )
-        return json_response(catalogue.protocol_of(request), document, opaque_id("req_", seed))
-
-    def _take_turn(self, request: Request, protocol: Protocol, seed: str) -> Response:
+    def _take_turn(self, request: Request, adapter: Adapter, seed: str) -> Response:
         asked, preferences = _read(request), read_preferences(request)
-        conversation, size = self._continued(asked, preferences, protocol)
+        conversation, size = self._continued(asked, adapter.dialect.history)
         try:
-            parts = _compose(conversation, preferences, protocol, seed)
+            parts = _compose(conversation, preferences, adapter, seed)
         except ImpossibleSchema as error:
             raise _Refusal(400, f"no value can be made for a schema: {error}.") from error
-        turn = _finish(parts, conversation, response_id(protocol, seed))
+        turn = _finish(parts, conversation, response_id(adapter.name, seed))
         if preferences.stored and turn.id:
             messages = [*conversation.messages, Message("assistant", turn.parts)]
             self._keep(turn.id, replace(conversation, messages=messages), size + len(request.body))
@@ -96,17 +89,16 @@ class MockProvider:
         return response
 
     def _continued(
-        self, asked: Conversation, preferences: Preferences, protocol: Protocol
+        self, asked: Conversation, history: StoredHistory | None
     ) -> tuple[Conversation, int]:
-        if not asked.previous_id:
+        if not (asked.previous_id and history):
             return asked, 0
         if asked.previous_id not in self._kept:
-            status, code = catalogue.unknown_previous(protocol)
             message = f"no stored response has the id {asked.previous_id}. Send the whole history."
-            raise _Refusal(status, message, code)
+            raise _Refusal(history.unknown_status, message, history.unknown_code)
         before, size = self._kept[asked.previous_id]
         whole = replace(asked, messages=before.messages + asked.messages)
-        if preferences.inherits_setup:
+        if history.inherits_setup:
             whole.tools = asked.tools or before.tools
             whole.instructions = asked.instructions or before.instructions
         return whole, size
@@ -118,6 +110,20 @@ class MockProvider:
             self._kept_bytes > KEPT_BYTES and len(self._kept) > 1
         ):
             self._kept_bytes -= self._kept.popitem(last=False)[1][1]
+
+
+def _other_answer(request: Request) -> Json:
+    """A token count or a model list."""
+    envelope = envelope_of(request)
+    counted = envelope.token_count(request, lambda asking: text.input_tokens(_read(asking)))
+    if document := counted or envelope.model_list(request, MODEL):
+        return document
+    titles = ", ".join(dict.fromkeys(adapter.dialect.title for adapter in ADAPTERS.values()))
+    raise _Refusal(
+        404,
+        f"{request.method} {request.endpoint.path} is not served. "
+        f"The mock answers {titles}, token counts and model lists.",
+    )
 
 
 def _read(request: Request) -> Conversation:
@@ -132,23 +138,26 @@ def _read(request: Request) -> Conversation:
 
 
 def _compose(
-    conversation: Conversation, preferences: Preferences, protocol: Protocol, seed: str
+    conversation: Conversation, preferences: Preferences, adapter: Adapter, seed: str
 ) -> list[Part]:
     before, prompt, since = script.split_at_prompt(conversation.messages)
     results = script.results_in(since)
     due = _calls_due(conversation, prompt, [call for call, _ in results])
     signature = b64encode(blake2b(seed.encode(), digest_size=48).digest()).decode()
+    writer = adapter.dialect.codec.writer
     parts: list[Part] = []
     if preferences.reasoning:
         plan = f"I will call {due[0].tool.name}." if due else "I can answer now."
-        parts.append(catalogue.reasoning(protocol, plan, signature))
+        parts.append(writer.reasoning(plan, signature))
     if results:
         due = [script.with_edit(wanted, prompt, results[-1][1].content) for wanted in due]
     elif due and (numbers := text.counted(prompt)):
         parts.append(Text(numbers))
     for index, wanted in enumerate(due if conversation.parallel_calls else due[:1]):
-        tool, signed = wanted.tool, index == 0 and catalogue.signs_calls(protocol)
-        call = ToolCall(call_id(protocol, seed, index), tool.name, _arguments(wanted), tool.kind)
+        tool, signed = wanted.tool, index == 0 and writer.SIGNS_CALLS
+        call = ToolCall(
+            call_id(adapter.name, seed, index), tool.name, _arguments(wanted), tool.kind
+        )
         parts.append(
             replace(call, signature=signature if signed else None, namespace=tool.namespace)
         )

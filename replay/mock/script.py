@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...wire.composing import json_object
-from ...wire.json.shapes import as_list, as_object
+from ...wire.json.shapes import as_list, as_object, json_object
 from ...wire.neutral.model import Message, Text, Tool, ToolCall, ToolKind, ToolResult
 
 # After this many answered calls that it did not plan, the mock stops trying again.

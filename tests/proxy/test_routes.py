@@ -2,7 +2,7 @@ import pytest
 
 from retape.errors import RetapeError
 from retape.proxy.routes import recording_routes, refuse_shared_upstream
-from retape.wire.endpoints import locate
+from retape.wire.http.endpoints import locate
 
 PROXY = "http://127.0.0.1:1"
 OPENAI = ("OPENAI_BASE_URL", "/chat/completions")

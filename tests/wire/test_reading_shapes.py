@@ -4,7 +4,8 @@ import json
 
 from support.broken_traffic import ANTHROPIC, CHAT, GEMINI, RESPONSES, call, exchange, fired
 
-from retape.wire.framing.frames import Framing, split
+from retape.wire.framing.framer import Framing
+from retape.wire.framing.frames import split
 from retape.wire.http.exchange import Exchange, Request, Response
 from retape.wire.neutral.model import ToolChoice
 from retape.wire.reader import event_labels, read_request, read_response

@@ -1,15 +1,17 @@
 import random
 import re
-from itertools import pairwise
 
 import pytest
 
 from retape.wire.framing import sse
-from retape.wire.framing.frames import Framing, event_ends, split
+from retape.wire.framing.framer import Framing
+from retape.wire.framing.frames import event_ends, split
+
+SSE = sse.SseFramer()
 
 
 def dispatched(body):
-    return [(e.name, e.data) for e in sse.parse(body) if e.whole and e.data is not None]
+    return [(e.name, e.data) for e in SSE.split(body) if e.whole and e.data is not None]
 
 
 def by_the_standard(body):
@@ -48,19 +50,29 @@ def test_examples(body, events):
     assert dispatched(body) == events
 
 
-def test_agrees_with_the_standard_however_the_bytes_are_split():
+def test_agrees_with_the_standard():
     rng = random.Random(1)
     for _ in range(5000):
         body = random_stream(rng)
         assert dispatched(body) == by_the_standard(body), body
-        cuts = sorted(rng.sample(range(len(body) + 1), rng.randint(0, len(body))))
-        parser = sse.SseParser()
-        fed = [e for a, b in pairwise([0, *cuts, None]) for e in parser.feed(body[a:b])]
-        assert fed + parser.close() == sse.parse(body), body
         if b"\r" not in body:
-            events = sse.parse(body)
+            events = SSE.split(body)
             starts = [0, *(event.end for event in events)]
             assert [sse.event_at(body, start) for start in starts] == [*events, None], body
+
+
+def test_the_quick_way_to_the_ends_agrees_with_the_standard():
+    rng = random.Random(2)
+    for _ in range(2000):
+        body = random_stream(rng)
+        ends, at, in_block = [], 0, False
+        for line in body.splitlines(keepends=True):
+            at += len(line)
+            ends += [at] * (in_block and not line.strip(b"\r\n"))
+            in_block = bool(line.strip(b"\r\n"))
+        # The last event takes in whatever follows it.
+        ends = [*ends, len(body)] if in_block else [*ends[:-1], len(body)] if ends else []
+        assert event_ends(body, Framing.SSE) == ends, body
 
 
 @pytest.mark.parametrize("framing", list(Framing))
@@ -69,7 +81,6 @@ def test_events_tile_the_body(framing):
     for _ in range(1000):
         body = random_stream(rng)
         events = split(body, framing)
-        assert event_ends(body, framing) == [event.end for event in events]
         assert not events or b"".join(body[e.start : e.end] for e in events) == body
 
 

@@ -6,25 +6,14 @@ The functions that take a request give back the same response when there is noth
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 
-from ..adapters.anthropic.edit import MessageEditor
-from ..adapters.gemini.edit import CandidateEditor
-from ..adapters.openai_chat.edit import ChatEditor
-from ..adapters.openai_responses.edit import ResponseEditor
-from ..composing import json_object
-from ..endpoints import Protocol
 from ..http.exchange import Request, Response
+from ..json.shapes import json_object, value_at
 from ..neutral.call_states import CallProgress
 from ..neutral.events import Event, Kind
 from ..neutral.model import Stop, Text, ToolCall
-from .draft import Draft, Unfit, View, value_at
+from .draft import Draft, NotApplicable, View
 from .editor import Editor
 
-_EDITORS: dict[Protocol, Editor] = {
-    Protocol.OPENAI_CHAT: ChatEditor(),
-    Protocol.OPENAI_RESPONSES: ResponseEditor(),
-    Protocol.ANTHROPIC: MessageEditor(),
-    Protocol.GEMINI: CandidateEditor(),
-}
 # The kinds of event that are each a step of their own in a stream.
 _STEPS = (Kind.TEXT, Kind.CALL_NAME, Kind.ARGUMENTS, Kind.ARGUMENT_VALUE, Kind.STOP)
 
@@ -63,11 +52,11 @@ def rewrite_arguments(
 
 
 def editor_for(view: View) -> Editor:
-    return _EDITORS[view.reading.protocol]
+    return view.reading.adapter.dialect.codec.editor
 
 
 def finish(draft: Draft) -> Response:
-    if key := editor_for(draft.view).sequence_key:
+    if key := draft.view.reading.adapter.dialect.grammar.sequence_key:
         draft.renumber(key)
     return draft.response()
 
@@ -161,11 +150,11 @@ def divided(view: View, number: int) -> View:
 
 
 def closing_event(view: View) -> int:
-    """The event that closes a response's content. Raises Unfit if it has not ended well."""
+    """The event that closes a response's content. Raises NotApplicable if it has not ended well."""
     reading = view.reading
     closing = reading.stopped or reading.terminal
     if not closing or reading.failed or reading.pending:
-        raise Unfit
+        raise NotApplicable
     return closing
 
 

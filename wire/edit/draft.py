@@ -4,18 +4,18 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from typing import Any
 
-from ..framing import sse
-from ..framing.frames import Framing, framing_of, split
-from ..framing.sse import RawEvent
+from ..adapters.registry import COMMON
+from ..framing.framer import Framing, RawEvent, data_start
+from ..framing.frames import framing_of, split
 from ..http.exchange import Request, Response, without
 from ..json.exact import JsonPath, dumps
-from ..json.shapes import Json, as_list, as_object, parse
+from ..json.shapes import Json, as_list, as_object, parse, value_at
 from ..neutral.events import Event, Kind
 from ..reader import Reading, read_response
-from ..writer import frame
+from ..stream.events import EventFormat
 
 # A raw event's number, and a path in its payload.
 Slot = tuple[int, JsonPath]
@@ -24,7 +24,7 @@ Slot = tuple[int, JsonPath]
 _DELETED = object()
 
 
-class Unfit(Exception):
+class NotApplicable(Exception):
     """The response has nothing that the change could apply to."""
 
 
@@ -45,12 +45,16 @@ class View:
     @property
     def reading(self) -> Reading:
         if self.understood is None:
-            raise Unfit
+            raise NotApplicable
         return self.understood
 
     @cached_property
     def framing(self) -> Framing:
         return framing_of(self.request, self.response)
+
+    @cached_property
+    def format(self) -> EventFormat:
+        return EventFormat(self.framing, (self.request.endpoint.adapter or COMMON).envelope)
 
     @cached_property
     def raw(self) -> list[RawEvent]:
@@ -68,20 +72,7 @@ class View:
         return self.raw[number - 1].end if number else 0
 
     def data_start(self, number: int) -> int | None:
-        """Where an event's data is in the body. None if it is spread over several SSE lines."""
-        raw = self.raw[number - 1]
-        at = self.response.body.find(raw.data or b"", raw.start, raw.end)
-        return None if at < 0 else at
-
-
-def value_at(value: Any, path: JsonPath) -> Any:
-    """None where the path leads nowhere."""
-    for step in path:
-        if isinstance(step, str):
-            value = as_object(value).get(step)
-        else:
-            value = value[step] if step < len(as_list(value)) else None
-    return value
+        return data_start(self.response.body, self.raw[number - 1])
 
 
 def copied(value: Any) -> Any:
@@ -152,20 +143,18 @@ class Draft:
         self.settle()
         view = self.view
         groups = [self._pieces(number) for number in range(1, len(view.raw) + 1)]
-        if view.framing is Framing.JSON_ARRAY:
-            _punctuate(groups, view)
-        body = b"".join([piece for group in groups for piece in group])
+        closed = view.response.body.rstrip().endswith(b"]")
+        pieces = view.format.framer.punctuate([*chain(*groups)], opens=True, closes=closed)
+        body = b"".join(pieces)
         if body == view.response.body:
             return view.response
+        sizes = map(len, pieces)
+        chunks = _moved_chunks(view, [list(islice(sizes, len(group))) for group in groups])
         headers = without(view.response.headers, "content-length")
-        return replace(
-            view.response, headers=headers, body=body, chunks=_moved_chunks(view, groups)
-        )
+        return replace(view.response, headers=headers, body=body, chunks=chunks)
 
     def _pieces(self, number: int) -> list[bytes]:
-        view = self.view
-        added = self._inserted.get(number, ())
-        pieces = [frame(view.reading.protocol, view.framing, payload) for payload in added]
+        pieces = list(map(self.view.format.encode, self._inserted.get(number, ())))
         return pieces if number in self._dropped else [*pieces, self._bytes(number)]
 
     def _bytes(self, number: int) -> bytes:
@@ -173,30 +162,16 @@ class Draft:
         raw, body = view.raw[number - 1], view.response.body
         if payload is None or (data := dumps(payload)) == dumps(view.reading.payloads[number - 1]):
             return body[raw.start : raw.end]
-        if (at := view.data_start(number)) is None:
-            return sse.encode(data, raw.name)
-        return body[raw.start : at] + data + body[at + len(raw.data or b"") : raw.end]
+        return view.format.replace(body, raw, data)
 
 
-def _punctuate(groups: list[list[bytes]], view: View) -> None:
-    """Puts a JSON array's brackets on whichever elements are now its first and its last."""
-    places = [(group, at) for group in groups for at in range(len(group))]
-    for place, (group, at) in enumerate(places):
-        mark = b"," if place else b"["
-        if not group[at].lstrip().startswith(mark):
-            group[at] = mark + group[at].lstrip(b" \t\r\n[,")
-    if places and view.response.body.rstrip().endswith(b"]"):
-        group, at = places[-1]
-        if not group[at].rstrip().endswith(b"]"):
-            group[at] += b"\n]"
-
-
-def _moved_chunks(view: View, groups: list[list[bytes]]) -> list[tuple[int, float]]:
+def _moved_chunks(view: View, groups: list[list[int]]) -> list[tuple[int, float]]:
+    """`groups` has, for each old event, the sizes of the events that now stand in its place."""
     old = view.response
     if not old.chunks or not groups:
         return []
     old_ends = [raw.end for raw in view.raw]
-    starts = [0, *accumulate(sum(map(len, group)) for group in groups)]
+    starts = [0, *accumulate(map(sum, groups))]
     times: dict[int, float] = {}
     for end, ms in old.chunks:
         at = min(bisect_left(old_ends, end), len(groups) - 1)
@@ -204,7 +179,10 @@ def _moved_chunks(view: View, groups: list[list[bytes]]) -> list[tuple[int, floa
         times.setdefault(starts[at + 1] if end >= old_ends[at] else inside, ms)
     for at, group in enumerate(groups):
         # An added event is a chunk of its own.
-        for size in accumulate(map(len, group[:-1])):
+        for size in accumulate(group[:-1]):
             times.setdefault(starts[at] + size, 0)
     ends = sorted(filter(None, times))
     return list(zip(ends, accumulate(map(times.__getitem__, ends), max), strict=True))
+
+
+Unfit = NotApplicable

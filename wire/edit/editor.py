@@ -11,12 +11,13 @@ from .draft import Draft, Slot, View
 
 
 class Editor(ABC):
+    """Adds to and tidies the responses of one dialect."""
+
     stop_reasons: ClassVar[dict[Stop, str]] = {}
     # Where arguments stand in the object that opens a call, if they can stand there whole.
     opening_arguments: ClassVar[JsonPath | None] = None
     # The key by which a stream's events name their block or item.
     index_key: ClassVar[str | None] = None
-    sequence_key: ClassVar[str | None] = None
     # The stop reason given in place of a broken call, where a call that is sent is always done.
     broken_call_reason: ClassVar[str | None] = None
     # Whether the official SDKs hand over unclosed arguments as if they were whole.

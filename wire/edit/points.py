@@ -6,13 +6,14 @@ At none of them has the client been given part of an argument's value.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..framing.frames import Framing
+from ..framing.framer import Framing
+from ..json.shapes import value_at
 from ..json.spans import safe_cut, span
 from ..neutral.call_states import CallProgress
 from ..neutral.events import Event, Kind
 from ..neutral.model import ToolKind
 from .changes import divided, finish, is_delta
-from .draft import Draft, Unfit, View, copied, value_at
+from .draft import Draft, NotApplicable, View, copied
 
 _ARGUMENTS = (Kind.ARGUMENTS, Kind.ARGUMENT_VALUE)
 
@@ -29,7 +30,7 @@ class Point:
 
 def after_event(view: View, number: int) -> Point:
     if number and (number >= len(view.raw) or view.framing is Framing.WHOLE):
-        raise Unfit
+        raise NotApplicable
     return Point(view, number, view.end_of(number))
 
 
@@ -62,7 +63,7 @@ def first_argument(view: View, position: int) -> Point:
 def call_done(view: View, position: int) -> Point:
     """After the event that closes this call, and before the one that ends the response."""
     if not (done := call_at(view, position).done):
-        raise Unfit
+        raise NotApplicable
     if not view.reading.streamed:
         holder = next(event for event in view.events(Kind.CALL) if event.call == position)
         return _inside(view, holder, after=True)
@@ -70,7 +71,7 @@ def call_done(view: View, position: int) -> Point:
         view = divided(view, done)
         done = view.reading.calls[position].done or done
     if done == view.reading.terminal:
-        raise Unfit
+        raise NotApplicable
     return _settled(view, done)
 
 
@@ -86,7 +87,7 @@ def early(view: View) -> Point:
 
 def call_at(view: View, position: int) -> CallProgress:
     if not 0 <= position < len(view.reading.calls):
-        raise Unfit
+        raise NotApplicable
     return view.reading.calls[position]
 
 
@@ -94,7 +95,7 @@ def _first(events: list[Event]) -> Event:
     for event in events:
         if event.value:
             return event
-    raise Unfit
+    raise NotApplicable
 
 
 def _alone(view: View, find: Callable[[View], Event]) -> tuple[View, Event]:

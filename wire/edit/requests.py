@@ -3,25 +3,19 @@
 import re
 from contextlib import suppress
 from hashlib import blake2b
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
-from ..composing import json_object
-from ..contracts import waives_signature
-from ..endpoints import Endpoint, Protocol
-from ..hosts import host_matches
+from ..adapters.base.envelope import Envelope
+from ..hosts import VERSION
 from ..http.exchange import Headers, Request, header, without
 from ..json.exact import dumps
-from ..json.shapes import Json, as_object, objects
+from ..json.shapes import as_object, json_object, objects
 from ..json.spans import members
 from ..neutral.model import Reasoning, ToolCall
-from ..reader import read_request, turn_protocol
-from ..writer import api_url
+from ..provider.errors import envelope_of
+from ..provider.signatures import waives_signature
+from ..reader import read_request, turn_adapter
 
-_MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+|(?<=/models/)[^:]+(?=:)")
-_CUSTOM_MODEL = re.compile(r"^/(?:tunedModels|endpoints)/[^:]+(?=:)")
-_DEPLOYMENT = re.compile(r"^/(?:deployments|endpoints)/[^/]+(?=/)")
-_VERSION = re.compile(r"/v\d\w*(?=/|$)")
-_AZURE_HOSTS = ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
 # These describe one attempt. A provider would answer a known idempotency key from its cache.
 _ATTEMPT_HEADERS = ("idempotency-key", "x-stainless-retry-count", "accept-encoding")
@@ -55,7 +49,7 @@ def same_origin(request: Request, base_url: str) -> bool:
 
 def obstacle(request: Request, base_url: str) -> str | None:
     """Why the request cannot be sent there, if it cannot."""
-    if not turn_protocol(request):
+    if not (adapter := turn_adapter(request)):
         return "it is not a model call"
     if not (conversation := read_request(request)):
         return "its body cannot be read"
@@ -77,31 +71,24 @@ def obstacle(request: Request, base_url: str) -> str | None:
         return "it holds another provider's signatures"
     if any(isinstance(part, Reasoning) and part.id for part in parts):
         return "it names reasoning that another provider stored"
-    return _platform_obstacle(request, body, base_url)
-
-
-def _platform_obstacle(request: Request, body: Json, base_url: str) -> str | None:
     if as_object(body.get("prompt")) or _STORED_FILE.search(request.body):
         return "it names a prompt or file that another provider stored"
-    in_vertex_form = request.endpoint.operation.endswith("awPredict")
-    if in_vertex_form and not base_url.rstrip("/").endswith("/anthropic"):
-        return "it is in Vertex's form, which needs a base URL that ends in /publishers/anthropic"
-    return None
+    return adapter.envelope.obstacle(request, base_url)
 
 
 def retarget(request: Request, base_url: str, model: str | None) -> Request:
     """The body keeps every byte but the model's name."""
     endpoint, base = request.endpoint, urlsplit(base_url.rstrip("/"))
-    at_home = same_origin(request, base_url)
-    path = endpoint.path if at_home and not base.path else _path(endpoint, base.geturl())
+    envelope, at_home = envelope_of(request), same_origin(request, base_url)
+    path = endpoint.path if at_home and not base.path else envelope.relocated(endpoint, base)
     path = re.sub("%3[aA]", ":", path)
     if model:
-        path = _path_with_model(path, model, endpoint.protocol)
+        path = envelope.with_model(path, model)
     body = request.body
-    if named := model or _deployment_left_behind(request, path):
-        body = _body_with_model(body, named, add=not _MODEL_IN_PATH.search(path))
+    if named := model or _deployment_left_behind(request, envelope, path):
+        body = _body_with_model(body, named, add=not re.search(envelope.model_in_path, path))
     # Azure's dated versions mean nothing where the path has a version.
-    dated = at_home or not _VERSION.search(path)
+    dated = at_home or not re.search(VERSION, path)
     query = [p for p in endpoint.query.split("&") if dated or not p.startswith("api-version=")]
     url = base._replace(path=path, query="&".join(query)).geturl()
     headers = without(request.headers, *_ATTEMPT_HEADERS, *(() if at_home else _ACCOUNT_HEADERS))
@@ -111,56 +98,20 @@ def retarget(request: Request, base_url: str, model: str | None) -> Request:
 def key_header(recorded: Request, sent: Request, key: str) -> Headers:
     """The header that this provider was given its key in, or else the one that its SDK uses."""
     used = [name for name in _KEY_HEADERS if header(recorded.headers, name)]
-    protocol = sent.endpoint.protocol
     if used and same_origin(recorded, sent.url):
         name = used[0]
     elif "/projects/" in sent.endpoint.path:
         name = "authorization"
-    elif protocol is Protocol.GEMINI:
-        name = "x-goog-api-key"
-    elif protocol is Protocol.ANTHROPIC:
-        # Clients differ, and the candidate has to admit the one that was recorded.
-        name = "x-api-key" if "x-api-key" in used else "authorization"
     else:
-        name = "api-key" if "api-version=" in sent.endpoint.query else "authorization"
+        name = envelope_of(sent).key_header(sent, used)
     return [(name, f"Bearer {key}" if name == "authorization" else key)]
 
 
-def _path(endpoint: Endpoint, base_url: str) -> str:
-    base, operation = urlsplit(base_url), endpoint.operation
-    root = base.path
-    assert endpoint.protocol, "only model calls are sent"
-    if endpoint.protocol is Protocol.GEMINI:
-        recorded = re.search(r"(/v\d\w*)/(?:models|tunedModels)/", endpoint.path)
-        version = "" if _VERSION.search(root) else recorded[1] if recorded else "/v1beta"
-        return root + version + operation
-    if operation.endswith("awPredict"):
-        return root + operation
-    if endpoint.protocol is not Protocol.ANTHROPIC:
-        if not root and any(host_matches(host, base.hostname or "") for host in _AZURE_HOSTS):
-            root = "/openai"
-        if "api-version=" in endpoint.query and root == "/openai":
-            return root + operation
-    url = api_url(endpoint.protocol, root, _DEPLOYMENT.sub("", operation))
-    return urlsplit(url).path
-
-
-def _path_with_model(path: str, model: str, protocol: Protocol | None) -> str:
-    name = quote(model.removeprefix("models/"), safe="@")
-    if protocol is Protocol.GEMINI:
-        root, operation = re.split(
-            r"(?=/(?:models|tunedModels|endpoints)/[^:]+:)", path, maxsplit=1
-        )
-        if model.startswith("tunedModels/"):
-            return f"{root}/{quote(model)}:{operation.rpartition(':')[2]}"
-        path = root + _CUSTOM_MODEL.sub("/models/any", operation)
-    return _MODEL_IN_PATH.sub(name, path)
-
-
-def _deployment_left_behind(request: Request, path: str) -> str | None:
+def _deployment_left_behind(request: Request, envelope: Envelope, path: str) -> str | None:
     """Azure needs no model in the body, and every other provider does."""
-    recorded = _MODEL_IN_PATH.search(request.endpoint.operation)
-    if not recorded or _MODEL_IN_PATH.search(path) or "model" in (json_object(request.body) or {}):
+    in_path = re.compile(envelope.model_in_path).search
+    recorded = in_path(request.endpoint.operation)
+    if not recorded or in_path(path) or "model" in (json_object(request.body) or {}):
         return None
     return unquote(recorded[0])
 

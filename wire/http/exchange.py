@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from ..endpoints import Endpoint, confirmed, locate, origin_of
+from .endpoints import Endpoint, locate, origin_of
 
 # In order, with repeats kept. Names are lower case.
 Headers = list[tuple[str, str]]
@@ -74,7 +74,7 @@ class Request:
     @property
     def endpoint(self) -> Endpoint:
         endpoint = locate(self.url)
-        return confirmed(endpoint, self.method, self.body) if endpoint.doubtful else endpoint
+        return endpoint.given(self.method, self.body) if endpoint.confirm else endpoint
 
     @property
     def origin(self) -> str:

@@ -119,7 +119,7 @@ def _read_int(text: str) -> Any:
     return int(text) if len(text) < 600 else Verbatim(text)
 
 
-def _refuse_constant(name: str) -> NoReturn:
+def refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
 
 
@@ -127,5 +127,5 @@ _EXACT = json.JSONDecoder(
     object_pairs_hook=_read_object,
     parse_float=_read_float,
     parse_int=_read_int,
-    parse_constant=_refuse_constant,
+    parse_constant=refuse_constant,
 )

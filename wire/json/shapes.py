@@ -3,11 +3,11 @@
 import json
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any
 
 import orjson
 
-from .exact import dumps
+from .exact import JsonPath, dumps, refuse_constant
 
 Json = dict[str, Any]
 
@@ -47,6 +47,16 @@ def objects(value: Any) -> Iterable[tuple[int, Json]]:
     return [pair for pair in enumerate(items) if type(pair[1]) is dict]
 
 
+def value_at(value: Any, path: JsonPath) -> Any:
+    """None where the path leads nowhere."""
+    for step in path:
+        if isinstance(step, str):
+            value = as_object(value).get(step)
+        else:
+            value = value[step] if step < len(as_list(value)) else None
+    return value
+
+
 def as_sent(value: Any) -> str | None:
     """A string as it is, and any other value but null as compact JSON."""
     return value if value is None or type(value) is str else dumps(value).decode()
@@ -68,11 +78,7 @@ def excerpt(value: Any, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
-
-
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+_DECODER = json.JSONDecoder(parse_constant=refuse_constant)
 
 
 def _parse_slowly(data: bytes) -> Any:
@@ -99,6 +105,19 @@ def parse(data: bytes | str) -> Any:
     """Plain Python values, as a client would get them. Raises ValueError."""
     encoded = data.encode(errors="backslashreplace") if isinstance(data, str) else data
     return parser_for(encoded)(encoded)
+
+
+def present(**members: Any) -> Json:
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def json_object(text: str | bytes | None) -> Json | None:
+    """The object that the text spells, if it spells one."""
+    try:
+        value = parse(text or b"")
+    except ValueError:
+        return None
+    return value if as_object(value) is value else None
 
 
 @lru_cache(maxsize=1024)

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 from .exact import JsonPath
 
+# From the first byte to just past the last.
+Span = tuple[int, int]
+
 _GAP = re.compile(r"[\s,:]*")
 # Numbers stay text, since only their extent matters.
 _DECODE = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode
@@ -26,6 +29,14 @@ def _skip(text: str, at: int) -> int:
     return gap.end() if gap else at
 
 
+def value_end(text: str, start: int) -> int | None:
+    """Where the value that begins there ends. None if it is not whole."""
+    try:
+        return _DECODE(text, start)[1]
+    except (ValueError, RecursionError):
+        return None
+
+
 def members(text: str, opening: int) -> Iterator[Member]:
     """Those of the object or array that opens there, as far as they are whole."""
     at, position = opening + 1, 0
@@ -40,7 +51,7 @@ def members(text: str, opening: int) -> Iterator[Member]:
             position += 1
 
 
-def span(data: bytes, path: JsonPath) -> tuple[int, int]:
+def span(data: bytes, path: JsonPath) -> Span:
     """The bytes of the value at a path that is known to exist."""
     # Latin-1 keeps character offsets equal to byte offsets.
     text = data.decode("latin-1")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..json.exact import JsonPath
 from .observations import Observation
@@ -93,6 +93,11 @@ class Message:
     role: str
     parts: list[Part]
     path: JsonPath = field(default=(), compare=False)
+    # What it adds to the conversation's fields of the same names.
+    observations: tuple[Observation, ...] = field(default=(), compare=False)
+    tools: "tuple[Tool, ...]" = field(default=(), compare=False)
+    hidden_history: bool = field(default=False, compare=False)
+    hidden_tools: bool = field(default=False, compare=False)
 
 
 @dataclass(slots=True)
@@ -139,6 +144,17 @@ class Conversation:
     # Whether it only fetches or resumes a response that an earlier request began.
     fetches: bool = False
     observations: list[Observation] = field(default_factory=list[Observation], compare=False)
+
+
+class Preferences(NamedTuple):
+    """The settings of a request that shape the answer, and that only a provider has use for."""
+
+    # What the answer's text must be JSON of: {} for any JSON, None for plain text.
+    output_schema: Any = None
+    # Whether the answer is to show its reasoning.
+    reasoning: bool = False
+    # Whether a later request may continue from the response.
+    stored: bool = False
 
 
 @dataclass(frozen=True, slots=True)

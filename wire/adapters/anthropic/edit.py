@@ -1,13 +1,15 @@
 """What editing a Messages response needs to know."""
 
-from ...edit.draft import Draft, Slot, View, value_at
+from ...edit.draft import Draft, Slot, View
 from ...edit.editor import Editor
-from ...json.shapes import as_int, as_list
+from ...json.shapes import as_int, as_list, value_at
 from ...neutral.model import Text, ToolCall
 from .write import STOP_REASONS, block_events, content_block
 
 
 class MessageEditor(Editor):
+    """Edits content blocks."""
+
     stop_reasons = STOP_REASONS
     opening_arguments = ("input",)
     index_key = "index"

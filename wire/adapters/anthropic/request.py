@@ -4,12 +4,23 @@ from typing import Any
 
 from ...http.exchange import Request
 from ...json.exact import JsonPath, format_path
-from ...json.shapes import Json, as_int, as_object, as_sent, as_text, joined_text, objects, text_at
+from ...json.shapes import (
+    Json,
+    as_int,
+    as_object,
+    as_sent,
+    as_text,
+    joined_text,
+    objects,
+    text_at,
+    value_at,
+)
 from ...neutral.model import (
     Conversation,
     Message,
     Other,
     Part,
+    Preferences,
     Reasoning,
     Text,
     Tool,
@@ -19,23 +30,23 @@ from ...neutral.model import (
     ToolResult,
 )
 from ...neutral.observations import Deviation, Observation
+from ..base.codec import ReadMessages
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}
 _CLIENT_TOOLS = ("bash_", "computer_", "memory_", "text_editor_")
 
 
-def read(body: Json, request: Request) -> Conversation | None:
+def read(body: Json, request: Request, messages: ReadMessages) -> Conversation | None:
     if not isinstance(body.get("messages"), list):
         return None
     choice = as_object(body.get("tool_choice"))
     names = (text_at(choice, "name"),) if choice.get("type") == "tool" else ()
     previous_id = as_text(as_object(body.get("thread")).get("previous_message_id"))
     tools = [_tool(tool) for _, tool in objects(body.get("tools"))]
-    # Vertex names the model in the path.
-    in_path = request.endpoint.operation.partition("/models/")[2].partition(":")[0]
-    conversation = Conversation(
-        model=text_at(body, "model") or in_path,
+    return Conversation(
+        model=text_at(body, "model"),
         instructions=joined_text(body.get("system"), "\n\n"),
+        messages=messages(_message, body["messages"], "messages"),
         tools=tools,
         tool_choice=ToolChoice(_MODES.get(text_at(choice, "type"), "auto"), names),
         stream=body.get("stream") is True,
@@ -46,36 +57,41 @@ def read(body: Json, request: Request) -> Conversation | None:
         hidden_tools=previous_id is not None or any("toolset" in tool.name for tool in tools),
         parallel_calls=choice.get("disable_parallel_tool_use") is not True,
     )
-    for position, sent in objects(body["messages"]):
-        _add_message(conversation, sent, ("messages", position))
-    return conversation
 
 
-def _add_message(conversation: Conversation, sent: Json, path: JsonPath) -> None:
+def preferences(body: Json) -> Preferences:
+    schema = value_at(body, ("output_config", "format", "schema"))
+    return Preferences(
+        schema or value_at(body, ("output_format", "schema")),
+        reasoning=value_at(body, ("thinking", "type")) in ("enabled", "adaptive"),
+        # Any message may be continued, so that a request can join a thread that it did not create.
+        stored=True,
+    )
+
+
+def _message(sent: Json, path: JsonPath) -> Message:
     message = Message(text_at(sent, "role"), _parts(sent.get("content"), path), path)
     # The form of Chat Completions, sent to the wrong API.
     if message.role == "tool" and not any(isinstance(p, ToolResult) for p in message.parts):
         call_id = as_text(sent.get("tool_call_id") or sent.get("tool_use_id"))
         message.parts = [ToolResult(call_id, joined_text(sent.get("content")), path=path)]
-    conversation.messages.append(message)
     leading = True
     for part in message.parts:
         if not isinstance(part, ToolResult):
             leading = False
             if isinstance(part, Other) and part.type == "tool_addition":
-                conversation.hidden_tools = True
+                message.hidden_tools = True
         elif message.role != "user":
             problem = f'has the role "{message.role}", where a result needs "user"'
-            _observe(
-                conversation, Deviation.RESULT_WRONG_ROLE, part, f"{format_path(path)} {problem}"
-            )
+            _observe(message, Deviation.RESULT_WRONG_ROLE, part, f"{format_path(path)} {problem}")
         elif not leading:
             problem = f"{format_path(part.path)} follows other content, but results must come first"
-            _observe(conversation, Deviation.RESULT_MISPLACED, part, problem)
+            _observe(message, Deviation.RESULT_MISPLACED, part, problem)
+    return message
 
 
-def _observe(conversation: Conversation, kind: Deviation, result: ToolResult, message: str) -> None:
-    conversation.observations.append(Observation(kind, message, subject=result.call_id or ""))
+def _observe(message: Message, kind: Deviation, result: ToolResult, problem: str) -> None:
+    message.observations += (Observation(kind, problem, subject=result.call_id or ""),)
 
 
 def _parts(content: Any, path: JsonPath) -> list[Part]:

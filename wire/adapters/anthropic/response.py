@@ -1,9 +1,9 @@
 """Messages events, or one whole message, as events and a turn."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, final
 
-from ...framing.frames import Framing
+from ...framing.framer import Framing
 from ...http.exchange import Request
 from ...json.exact import JsonPath
 from ...json.shapes import Json, as_int, as_object, as_text, excerpt, objects, text_at
@@ -11,10 +11,11 @@ from ...neutral.call_states import CallProgress
 from ...neutral.events import Kind, Label
 from ...neutral.model import Part, Reasoning, Stop, Text, ToolCall, ToolKind
 from ...neutral.observations import Deviation
-from ..assembly import Assembler, Reading
+from ..base.assembler import Assembler, Reading
+from . import TERMINAL
 from .request import block_part
 
-_STOPS = {
+STOPS = {
     "end_turn": Stop.COMPLETE,
     "stop_sequence": Stop.COMPLETE,
     "max_tokens": Stop.TRUNCATED,
@@ -39,9 +40,9 @@ class _Block:
     lacking: str | None = None
 
 
+@final
 class MessageAssembler(Assembler):
-    stops = _STOPS
-    counters = ("input_tokens", "output_tokens", "total_tokens")
+    """Follows the blocks of one message."""
 
     def __init__(self, reading: Reading, request: Request) -> None:
         super().__init__(reading, request)
@@ -55,7 +56,7 @@ class MessageAssembler(Assembler):
             "content_block_delta": self._delta,
             "content_block_stop": self._stop_block,
             "message_delta": self._message_delta,
-            "message_stop": self._stop_message,
+            TERMINAL: self._stop_message,
         }
 
     @staticmethod

@@ -2,16 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...composing import (
-    NO_PARAMETERS,
-    arguments_object,
-    client_tools,
-    fragments,
-    present,
-    stop_reason,
-    words,
-)
-from ...json.shapes import Json
+from ...json.shapes import Json, present
 from ...neutral.model import (
     Conversation,
     Part,
@@ -23,31 +14,30 @@ from ...neutral.model import (
     ToolResult,
     Turn,
 )
+from ..base.composition import (
+    NO_PARAMETERS,
+    arguments_object,
+    client_tools,
+    fragments,
+    stop_reason,
+    words,
+)
 
 ID_PREFIX = "msg_"
 CALL_ID_PREFIX = "toolu_"
+SIGNS_CALLS = False
 STOP_REASONS = {
     Stop.COMPLETE: "end_turn",
     Stop.TRUNCATED: "max_tokens",
     Stop.TOOL_CALL: "tool_use",
     Stop.FILTERED: "refusal",
 }
-_VERSION = "2026-10-21"
-_THREADS_BETA = "message-threads-2026-08-12"
 # The protocol requires a limit.
 DEFAULT_MAX_TOKENS = 4096
 
 
-def path(conversation: Conversation) -> str:
-    return "/messages"
-
-
-def headers(conversation: Conversation, api_key: str) -> Json:
-    return {
-        "authorization": api_key and f"Bearer {api_key}",
-        "anthropic-version": _VERSION,
-        "anthropic-beta": conversation.previous_id and _THREADS_BETA,
-    }
+def reasoning(text: str, signature: str) -> Reasoning:
+    return Reasoning(text, signature=signature)
 
 
 def request_body(conversation: Conversation) -> Json:

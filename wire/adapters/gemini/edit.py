@@ -1,8 +1,8 @@
 """What editing a Gemini response needs to know."""
 
-from ...edit.draft import Draft, Slot, View, value_at
+from ...edit.draft import Draft, Slot, View
 from ...edit.editor import Editor
-from ...json.shapes import Json, as_list, as_object, objects
+from ...json.shapes import Json, as_list, as_object, objects, value_at
 from ...neutral.events import Kind
 from ...neutral.model import Stop, Text, ToolCall
 from .spelling import member
@@ -13,6 +13,8 @@ _NO_TEXT = [{"text": ""}]
 
 
 class CandidateEditor(Editor):
+    """Edits a candidate's parts."""
+
     stop_reasons = STOP_REASONS
     broken_call_reason = "MALFORMED_FUNCTION_CALL"
 

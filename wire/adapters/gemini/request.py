@@ -21,6 +21,7 @@ from ...neutral.model import (
     Message,
     Other,
     Part,
+    Preferences,
     Reasoning,
     Text,
     Tool,
@@ -30,6 +31,7 @@ from ...neutral.model import (
     ToolResult,
 )
 from ...neutral.observations import Deviation, Observation
+from ..base.codec import ReadMessages
 from .schema import to_json_schema
 from .spelling import member, repeated, snake_case
 
@@ -38,7 +40,7 @@ _MODES = {"ANY": "required", "NONE": "none"}
 _ANNOTATIONS = {"thought", "thoughtSignature", "thought_signature"}
 
 
-def read(body: Json, request: Request) -> Conversation | None:
+def read(body: Json, request: Request, messages: ReadMessages) -> Conversation | None:
     if not isinstance(body.get("contents"), list | dict):
         return None
     model, _, method = request.endpoint.operation.rpartition("/")[2].partition(":")
@@ -57,12 +59,28 @@ def read(body: Json, request: Request) -> Conversation | None:
         hidden_history=cached,
         hidden_tools=cached or any(member(g, "computerUse") for g in repeated(body.get("tools"))),
     )
-    for path, content in _each(body["contents"], ("contents",)):
-        role = text_at(content, "role").lower()
-        parts = [read_part(part, at) for at, part in _each(content.get("parts"), (*path, "parts"))]
-        conversation.messages.append(Message(_ROLES.get(role, role), parts, path))
+    contents = body["contents"]
+    lone = as_object(contents) is contents
+    conversation.messages = (
+        [_message(contents, ("contents",))] if lone else messages(_message, contents, "contents")
+    )
     conversation.observations = list(_misplaced_results(conversation.messages))
     return conversation
+
+
+def preferences(body: Json) -> Preferences:
+    config = member(body, "generationConfig")
+    any_json: Json | None = {} if member(config, "responseMimeType") == "application/json" else None
+    schema = member(config, "responseJsonSchema")
+    schema = schema or to_json_schema(member(config, "responseSchema"))
+    thinks = member(member(config, "thinkingConfig"), "includeThoughts")
+    return Preferences(schema or any_json, reasoning=bool(thinks))
+
+
+def _message(content: Json, path: JsonPath) -> Message:
+    role = text_at(content, "role").lower()
+    parts = [read_part(part, at) for at, part in _each(content.get("parts"), (*path, "parts"))]
+    return Message(_ROLES.get(role, role), parts, path)
 
 
 def _each(value: Any, path: JsonPath) -> list[tuple[JsonPath, Json]]:

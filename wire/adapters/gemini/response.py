@@ -1,5 +1,7 @@
 """generateContent chunks, or one whole response, as events and a turn."""
 
+from typing import final
+
 from ...http.exchange import Request
 from ...json.exact import JsonPath
 from ...json.shapes import Json, as_int, as_list, as_object, as_sent, as_text, objects, text_at
@@ -7,7 +9,8 @@ from ...neutral.call_states import CallProgress
 from ...neutral.events import Kind, Label
 from ...neutral.model import Reasoning, Stop
 from ...neutral.observations import Deviation
-from ..assembly import Assembler, Reading
+from ..base.assembler import Assembler, Reading
+from .ending import finish_reason, is_blocked
 from .partial_args import assemble
 from .request import read_part
 from .spelling import key_in, member
@@ -20,7 +23,7 @@ _FAILURES = (
     "MALFORMED_FUNCTION_CALL MALFORMED_RESPONSE UNEXPECTED_TOOL_CALL TOO_MANY_TOOL_CALLS "
     "MISSING_THOUGHT_SIGNATURE NO_IMAGE"
 )
-_STOPS = {
+STOPS = {
     "STOP": Stop.COMPLETE,
     "MAX_TOKENS": Stop.TRUNCATED,
     **dict.fromkeys(_FILTERS.split(), Stop.FILTERED),
@@ -29,9 +32,9 @@ _STOPS = {
 }
 
 
+@final
 class CandidateAssembler(Assembler):
-    stops = _STOPS
-    counters = ("promptTokenCount", "candidatesTokenCount", "totalTokenCount")
+    """Follows the parts of one candidate."""
 
     def __init__(self, reading: Reading, request: Request) -> None:
         super().__init__(reading, request)
@@ -61,7 +64,7 @@ class CandidateAssembler(Assembler):
             # Each chunk states the usage afresh.
             self.turn.usage = None
             self.count(usage, (key,))
-        if member(member(payload, "promptFeedback"), "blockReason"):
+        if is_blocked(payload):
             self.recognised = True
             self.turn.stop = Stop.FILTERED
             self.reading.stopped = self.number
@@ -84,9 +87,8 @@ class CandidateAssembler(Assembler):
             self._take_part(part, ("candidates", position, "content", "parts", place))
         if self.reading.stopped and len(self.events) > before:
             self.after_finish()
-        reason = candidate.get(key := key_in(candidate, "finishReason"))
-        if reason and reason != "FINISH_REASON_UNSPECIFIED":
-            self.stop(reason, ("candidates", position, key))
+        if reason := finish_reason(candidate):
+            self.stop(reason, ("candidates", position, key_in(candidate, "finishReason")))
             self.end()
 
     def _take_part(self, part: Json, path: JsonPath) -> None:

@@ -1,10 +1,8 @@
 """Writes Gemini requests and responses."""
 
 from collections.abc import Iterator
-from urllib.parse import quote
 
-from ...composing import arguments_object, client_tools, json_object, present, stop_reason, words
-from ...json.shapes import Json
+from ...json.shapes import Json, json_object, present
 from ...neutral.model import (
     Conversation,
     Part,
@@ -16,9 +14,11 @@ from ...neutral.model import (
     ToolResult,
     Turn,
 )
+from ..base.composition import arguments_object, client_tools, stop_reason, words
 
 ID_PREFIX = ""
 CALL_ID_PREFIX = ""
+SIGNS_CALLS = True
 STOP_REASONS = {
     Stop.COMPLETE: "STOP",
     Stop.TRUNCATED: "MAX_TOKENS",
@@ -28,16 +28,8 @@ STOP_REASONS = {
 _WORDS_A_CHUNK = 4
 
 
-def path(conversation: Conversation) -> str:
-    model = quote(conversation.model, safe="/@")
-    if not model.startswith(("models/", "tunedModels/", "publishers/", "projects/")):
-        model = f"models/{model}"
-    method = "streamGenerateContent?alt=sse" if conversation.stream else "generateContent"
-    return f"/{model}:{method}"
-
-
-def headers(conversation: Conversation, api_key: str) -> Json:
-    return {"x-goog-api-key": api_key}
+def reasoning(text: str, signature: str) -> Reasoning:
+    return Reasoning(text)
 
 
 def request_body(conversation: Conversation) -> Json:

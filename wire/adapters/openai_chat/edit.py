@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ...edit.draft import Draft, Slot, View, value_at
+from ...edit.draft import Draft, Slot, View
 from ...edit.editor import Editor
-from ...json.shapes import Json, as_list, as_object, objects
+from ...json.shapes import Json, as_list, as_object, objects, value_at
 from ...neutral.events import Kind
 from ...neutral.model import Text, ToolCall
 from .request import call_form
@@ -12,6 +12,8 @@ from .write import STOP_REASONS, call_deltas, call_object
 
 
 class ChatEditor(Editor):
+    """Edits a choice's deltas or message."""
+
     stop_reasons = STOP_REASONS
     opening_arguments = ("function", "arguments")
 

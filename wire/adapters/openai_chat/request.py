@@ -1,15 +1,27 @@
 """A Chat Completions request, as a conversation."""
 
+from itertools import takewhile
 from typing import Any
 
 from ...http.exchange import Request
 from ...json.exact import JsonPath, format_path
-from ...json.shapes import Json, as_int, as_object, as_sent, as_text, joined_text, objects, text_at
+from ...json.shapes import (
+    Json,
+    as_int,
+    as_object,
+    as_sent,
+    as_text,
+    joined_text,
+    objects,
+    text_at,
+    value_at,
+)
 from ...neutral.model import (
     Conversation,
     Message,
     Other,
     Part,
+    Preferences,
     Reasoning,
     Text,
     Tool,
@@ -19,18 +31,24 @@ from ...neutral.model import (
     ToolResult,
 )
 from ...neutral.observations import Deviation, Observation
+from ..base.codec import ReadMessages
 
 _ROLES = {"developer": "system", "function": "tool"}
 
 
-def read(body: Json, request: Request) -> Conversation | None:
+def read(body: Json, request: Request, messages: ReadMessages) -> Conversation | None:
     if not isinstance(body.get("messages"), list):
         return None
     stream = body.get("stream") is True
     asks_usage = as_object(body.get("stream_options")).get("include_usage") is True
     legacy_tools = [{"function": function} for _, function in objects(body.get("functions"))]
-    conversation = Conversation(
+    history = messages(_message, body["messages"], "messages")
+    leading = list(takewhile(lambda message: message.role == "system", history))
+    instructions = [joined_text(value_at(body, (*message.path, "content"))) for message in leading]
+    return Conversation(
         model=text_at(body, "model"),
+        instructions="\n\n".join(instructions),
+        messages=history[len(leading) :],
         tools=[_tool(tool) for _, tool in objects(body.get("tools") or legacy_tools)],
         tool_choice=tool_choice(body.get("tool_choice") or body.get("function_call")),
         stream=stream,
@@ -39,18 +57,20 @@ def read(body: Json, request: Request) -> Conversation | None:
         wants_usage=asks_usage or not stream,
         parallel_calls=body.get("parallel_tool_calls") is not False,
     )
-    instructions: list[str] = []
-    for position, sent in objects(body["messages"]):
-        message = _message(sent, ("messages", position), conversation)
-        if message.role == "system" and not conversation.messages:
-            instructions.append(joined_text(sent.get("content")))
-        else:
-            conversation.messages.append(message)
-    conversation.instructions = "\n\n".join(instructions)
-    return conversation
 
 
-def _message(sent: Json, path: JsonPath, conversation: Conversation) -> Message:
+def preferences(body: Json) -> Preferences:
+    return Preferences(output_schema(body.get("response_format")))
+
+
+def output_schema(form: Any) -> Json | None:
+    """Reads the form of Responses too, which is flatter."""
+    if value_at(form, ("type",)) not in ("json_schema", "json_object"):
+        return None
+    return as_object(form.get("schema") or value_at(form, ("json_schema", "schema")))
+
+
+def _message(sent: Json, path: JsonPath) -> Message:
     role = text_at(sent, "role")
     message = Message(_ROLES.get(role, role), [], path)
     call_id = as_text(sent.get("tool_call_id"))
@@ -60,9 +80,8 @@ def _message(sent: Json, path: JsonPath, conversation: Conversation) -> Message:
         # The role "function" answers only the legacy call, which has no id.
         if call_id and role != "tool":
             problem = f'{format_path(path)} has the role "{role}", where a result needs "tool"'
-            conversation.observations.append(
-                Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=call_id)
-            )
+            wrong = Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=call_id)
+            message.observations = (wrong,)
         return message
     if role == "assistant":
         key = "reasoning_content" if sent.get("reasoning_content") else "reasoning"

@@ -1,6 +1,6 @@
 """Chat Completions chunks, or one whole completion, as events and a turn."""
 
-from typing import Any
+from typing import Any, final
 
 from ...http.exchange import Request
 from ...json.exact import JsonPath
@@ -19,10 +19,10 @@ from ...neutral.call_states import CallProgress
 from ...neutral.events import Kind, Label
 from ...neutral.model import Other, Stop
 from ...neutral.observations import Deviation, Observation
-from ..assembly import Assembler, Reading
+from ..base.assembler import Assembler, Reading
 from .request import call_form, signature_of
 
-_STOPS = {
+STOPS = {
     "stop": Stop.COMPLETE,
     "length": Stop.TRUNCATED,
     "tool_calls": Stop.TOOL_CALL,
@@ -31,18 +31,15 @@ _STOPS = {
 }
 # From the least telling to the most.
 _CONTENT_SHAPES = ("missing", "null", "empty", "list", "text")
-_PADDING = ("obfuscation", "created", "p", "token_id")
 # Answers that are not text. The last is OpenRouter's.
 _OTHER_ANSWERS = frozenset(("refusal", "audio", "images"))
 # The SDK's stream helper skips any other object, such as Azure's filter results.
 _CHUNK = "chat.completion.chunk"
 
 
+@final
 class ChatAssembler(Assembler):
-    stops = _STOPS
-    counters = ("prompt_tokens", "completion_tokens", "total_tokens")
-    # Together says each delta again as the choice's "text".
-    padding = (*_PADDING, "text")
+    """Follows the deltas of one choice."""
 
     def __init__(self, reading: Reading, request: Request) -> None:
         super().__init__(reading, request)
@@ -188,7 +185,8 @@ class ChatAssembler(Assembler):
         earlier = self.reading.content_shape or shape
         self.reading.content_shape = max(shape, earlier, key=_CONTENT_SHAPES.index)
         for position, part in objects(content):
-            self.padding = _PADDING
+            # Here "text" is content, and no longer padding.
+            self.padding = tuple(key for key in self.padding if key != "text")
             if text := text_at(part, "text"):
                 self.add_text(Kind.TEXT, text, (*path, position, "text"))
             elif thinking := joined_text(part.get("thinking")):

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...composing import CREATED, client_tools, fragments, present, stop_reason, words
-from ...json.shapes import Json
+from ...json.shapes import Json, present
 from ...neutral.model import (
     Conversation,
     Message,
@@ -17,9 +16,12 @@ from ...neutral.model import (
     Turn,
     Usage,
 )
+from ..base.composition import client_tools, fragments, stop_reason, words
+from ..base.envelope import CREATED
 
 ID_PREFIX = "chatcmpl-"
 CALL_ID_PREFIX = "call_"
+SIGNS_CALLS = False
 STOP_REASONS = {
     Stop.COMPLETE: "stop",
     Stop.TRUNCATED: "length",
@@ -28,12 +30,8 @@ STOP_REASONS = {
 }
 
 
-def path(conversation: Conversation) -> str:
-    return "/chat/completions"
-
-
-def headers(conversation: Conversation, api_key: str) -> Json:
-    return {"authorization": api_key and f"Bearer {api_key}"}
+def reasoning(text: str, signature: str) -> Reasoning:
+    return Reasoning(text)
 
 
 def request_body(conversation: Conversation) -> Json:

@@ -1,17 +1,18 @@
 """What editing a Responses response needs to know."""
 
-from ...composing import opaque_id
-from ...edit.draft import Draft, Slot, View, value_at
+from ...edit.draft import Draft, Slot, View
 from ...edit.editor import Editor
-from ...json.shapes import Json, as_list, as_object
+from ...json.shapes import Json, as_list, as_object, value_at
 from ...neutral.events import Kind
 from ...neutral.model import Stop, Text, ToolCall
+from ..base.composition import opaque_id
 from .write import INCOMPLETE_REASONS, call_item, item_events, message_item
 
 
 class ResponseEditor(Editor):
+    """Edits output items, in their events and in the final response."""
+
     index_key = "output_index"
-    sequence_key = "sequence_number"
 
     def append(self, draft: Draft, part: Text | ToolCall, closing: int) -> None:
         view = draft.view

@@ -12,7 +12,7 @@ from ...neutral.call_states import CallProgress
 from ...neutral.events import Kind
 from ...neutral.model import Other, Part, Reasoning, Stop, Text, ToolKind
 from ...neutral.observations import Deviation
-from ..assembly import Assembler, Reading, assembled, whole_text
+from ..base.assembler import Assembler, Reading, assembled, whole_text
 from .items import call_name, client_call_form, item_part
 
 # "content" or "summary", and the index in it.

@@ -6,10 +6,20 @@ from urllib.parse import parse_qs
 
 from ...http.exchange import Request
 from ...json.exact import JsonPath, format_path
-from ...json.shapes import Json, as_int, as_text, joined_text, objects, text_at
-from ...neutral.model import Conversation, Message, Other, Text, Tool, ToolKind, ToolResult
+from ...json.shapes import Json, as_int, as_list, as_text, joined_text, objects, text_at, value_at
+from ...neutral.model import (
+    Conversation,
+    Message,
+    Other,
+    Preferences,
+    Text,
+    Tool,
+    ToolKind,
+    ToolResult,
+)
 from ...neutral.observations import Deviation, Observation
-from ..openai_chat.request import content_parts, declared_tool, tool_choice
+from ..base.codec import ReadMessages
+from ..openai_chat.request import content_parts, declared_tool, output_schema, tool_choice
 from .items import item_part
 
 _DECLARED = {"function": ToolKind.FUNCTION, "custom": ToolKind.CUSTOM}
@@ -22,7 +32,7 @@ _BUILT_IN = {
 }
 
 
-def read(body: Json, request: Request) -> Conversation | None:
+def read(body: Json, request: Request, messages: ReadMessages) -> Conversation | None:
     if request.method == "GET":
         stream = parse_qs(request.endpoint.query).get("stream") == ["true"]
         return Conversation(stream=stream, hidden_history=True, hidden_tools=True, fetches=True)
@@ -48,35 +58,41 @@ def read(body: Json, request: Request) -> Conversation | None:
     )
     if isinstance(text := body.get("input"), str):
         conversation.messages.append(Message("user", [Text(text, ("input",))], ("input",)))
-    for position, item in objects(body.get("input")):
-        conversation.messages.append(_message(item, ("input", position), conversation))
+    conversation.messages += messages(_message, as_list(body.get("input")), "input")
     return conversation
 
 
-def _message(item: Json, path: JsonPath, conversation: Conversation) -> Message:
+def preferences(body: Json) -> Preferences:
+    return Preferences(
+        output_schema(value_at(body, ("text", "format"))),
+        reasoning=value_at(body, ("reasoning", "effort")) not in (None, "none"),
+        stored=body.get("store") is not False,
+    )
+
+
+def _message(item: Json, path: JsonPath) -> Message:
     """Each item is a message of its own."""
     role = text_at(item, "role")
     role = "system" if role == "developer" else role
     if role == "tool":
         call_id = as_text(item.get("tool_call_id") or item.get("call_id"))
         problem = f'{format_path(path)} has the role "tool", where function_call_output belongs'
-        conversation.observations.append(
-            Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=call_id or "")
-        )
+        wrong = Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=call_id or "")
         content = joined_text(item.get("content") or item.get("output"))
-        return Message(role, [ToolResult(call_id, content, path=path)], path)
+        return Message(role, [ToolResult(call_id, content, path=path)], path, (wrong,))
     if role and item.get("type") in (None, "message"):
         parts = content_parts(item.get("content"), (*path, "content"))
         for part in parts:
             if isinstance(part, Text):
                 part.item_id = as_text(item.get("id"))
         return Message(role, parts, path)
-    if item.get("type") in ("additional_tools", "tool_search_output"):
-        conversation.tools += _tools(item.get("tools"))
     part = item_part(item, path)
+    message = Message("tool" if isinstance(part, ToolResult) else role or "assistant", [part], path)
+    if item.get("type") in ("additional_tools", "tool_search_output"):
+        message.tools = tuple(_tools(item.get("tools")))
     if isinstance(part, Other) and part.type in ("item_reference", "compaction"):
-        conversation.hidden_history = True
-    return Message("tool" if isinstance(part, ToolResult) else role or "assistant", [part], path)
+        message.hidden_history = True
+    return message
 
 
 def _tools(declared: Any, namespace: str | None = None) -> Iterator[Tool]:

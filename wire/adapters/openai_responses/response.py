@@ -1,7 +1,7 @@
 """Responses events, or one whole response object, as events and a turn."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, final
 
 from ...http.exchange import Request
 from ...json.exact import JsonPath
@@ -9,11 +9,12 @@ from ...json.shapes import Json, as_int, as_object, as_text, excerpt, text_at
 from ...neutral.events import Event, Kind, Label
 from ...neutral.model import Stop
 from ...neutral.observations import Deviation
-from ..assembly import Reading
+from ..base.assembler import Reading
+from . import TERMINALS
 from .output import Item, OutputAssembler, TextKey
 
 # The reason in `incomplete_details`, or else the status.
-_STOPS = {
+STOPS = {
     "completed": Stop.COMPLETE,
     "failed": Stop.ERROR,
     "max_output_tokens": Stop.TRUNCATED,
@@ -25,11 +26,9 @@ _STOPS = {
 }
 
 
+@final
 class ResponseAssembler(OutputAssembler):
-    stops = _STOPS
-    counters = ("input_tokens", "output_tokens", "total_tokens")
-    sequence_key = "sequence_number"
-    padding = ("obfuscation",)
+    """Follows the events of one response."""
 
     def __init__(self, reading: Reading, request: Request) -> None:
         super().__init__(reading, request)
@@ -216,7 +215,7 @@ class ResponseAssembler(OutputAssembler):
         self._follow_id(event)
         response = as_object(event.get("response"))
         status = text_at(response, "status")
-        if status in _STOPS and status != "failed" and event["type"] != f"response.{status}":
+        if status in STOPS and status != "failed" and event["type"] != f"response.{status}":
             message = f"{event['type']} has the status {excerpt(status)}"
             self.observe(Deviation.FINISH_NONSTANDARD, message)
         self._take_response(response, ("response",))
@@ -225,6 +224,7 @@ class ResponseAssembler(OutputAssembler):
         self.identify(response.get("id"), response.get("model"))
         status = response.get("status")
         self.reading.pending = not self.streamed and status in ("queued", "in_progress")
+        self.reading.cancelled = status == "cancelled"
         self.take_output(response, path, complete=status == "completed")
         if reason := as_object(response.get("incomplete_details")).get("reason"):
             self.stop(reason, (*path, "incomplete_details", "reason"))
@@ -255,10 +255,7 @@ class ResponseAssembler(OutputAssembler):
         "response.function_call_arguments.done": (_call_done, "function_call", "arguments"),
         "response.custom_tool_call_input.delta": (_call_delta, "custom_tool_call"),
         "response.custom_tool_call_input.done": (_call_done, "custom_tool_call", "input"),
-        "response.completed": (_finish,),
-        "response.incomplete": (_finish,),
-        "response.failed": (_finish,),
-        "response.cancelled": (_finish,),
+        **dict.fromkeys(TERMINALS, (_finish,)),
     }
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from ...composing import CREATED, client_tools, fragments, opaque_id, present, words
-from ...json.shapes import Json
+from ...json.shapes import Json, present
 from ...neutral.model import (
     Conversation,
     Message,
@@ -20,10 +19,12 @@ from ...neutral.model import (
     Turn,
     Usage,
 )
-from ..openai_chat.write import headers as headers
+from ..base.composition import client_tools, fragments, opaque_id, words
+from ..base.envelope import CREATED
 
 ID_PREFIX = "resp_"
 CALL_ID_PREFIX = "call_"
+SIGNS_CALLS = False
 INCOMPLETE_REASONS = {Stop.TRUNCATED: "max_output_tokens", Stop.FILTERED: "content_filter"}
 # The settings that a response repeats from its request, with their defaults.
 _ECHOED: Json = {
@@ -37,8 +38,8 @@ _ECHOED: Json = {
 }
 
 
-def path(conversation: Conversation) -> str:
-    return "/responses"
+def reasoning(text: str, signature: str) -> Reasoning:
+    return Reasoning(text, opaque_id("rs_", signature), signature)
 
 
 def request_body(conversation: Conversation) -> Json:

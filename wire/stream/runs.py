@@ -7,12 +7,11 @@ assembler joined, as one more delta.
 
 import re
 from functools import cache, lru_cache
-from typing import Any
 
-from .adapters.assembly import Assembler
-from .framing.sse import RawEvent
-from .json.shapes import Json, parse
-from .neutral.events import Event, Kind
+from ..adapters.base.assembler import Assembler
+from ..framing.framer import RawEvent
+from ..json.shapes import Json, parse, value_at
+from ..neutral.events import Event, Kind
 
 _STRING = rb'"[^"\\\n]*+(?:\\[^\n][^"\\\n]*+)*+"'
 _INTEGER = rb"(?:0|[1-9]\d{0,15}+)"
@@ -31,7 +30,7 @@ def lone_fragment(events: list[Event]) -> Event | None:
 
 def take_run(assembler: Assembler, body: bytes, first: RawEvent, fragment: Event) -> int:
     """Reads the events like `first` that follow it, and says how many there were."""
-    key, sequence_key = str(fragment.path[-1]), assembler.sequence_key
+    key, sequence_key = str(fragment.path[-1]), assembler.dialect.grammar.sequence_key
     keys = _keys_pattern(key, sequence_key, assembler.padding).findall(body, first.start, first.end)
     if key.encode() not in keys or len(set(keys)) != len(keys):
         return 0
@@ -49,10 +48,7 @@ def take_run(assembler: Assembler, body: bytes, first: RawEvent, fragment: Event
         return 0
     reading, count = assembler.reading, len(texts) - 1
     payload: Json = reading.payloads[-1]
-    holder: Any = payload
-    for step in fragment.path[:-1]:
-        holder = holder[step]
-    holder[key] = "".join(texts[1:])
+    value_at(payload, fragment.path[:-1])[key] = "".join(texts[1:])
     reading.raw += [RawEvent(first.end, run.end(), first.data, first.name)] * count
     reading.payloads += [None] * count
     assembler.number += count

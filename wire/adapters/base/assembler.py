@@ -1,27 +1,25 @@
-"""What the four response readers share: the result, and the steps that build it."""
+"""What the response readers share: the result, and the steps that build it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from ..endpoints import Protocol
-from ..framing.frames import Framing
-from ..framing.sse import RawEvent
-from ..http.exchange import Request
-from ..json.exact import JsonPath
-from ..json.shapes import Json, as_int, as_object, as_sent, as_text, excerpt, text_at
-from ..neutral.call_states import CallProgress, CallState
-from ..neutral.events import Event, Kind, Label
-from ..neutral.model import Reasoning, Stop, Text, ToolCall, ToolKind, Turn, Usage
-from ..neutral.observations import Deviation, Observation
+from ...framing.framer import Framing, RawEvent
+from ...http.exchange import Request
+from ...json.exact import JsonPath
+from ...json.shapes import Json, as_int, as_object, as_sent, as_text, excerpt, text_at
+from ...neutral.call_states import CallProgress, CallState
+from ...neutral.events import Event, Kind, Label
+from ...neutral.model import Reasoning, Stop, Text, ToolCall, ToolKind, Turn, Usage
+from ...neutral.observations import Deviation, Observation
+from .adapter import Adapter
 
 
 @dataclass(slots=True)
 class Reading:
     """A response, understood. Raw event N is `raw[N - 1]`, and its JSON is `payloads[N - 1]`."""
 
-    protocol: Protocol
+    adapter: Adapter
     framing: Framing
     raw: list[RawEvent] = field(default_factory=list[RawEvent])
     # None where an event holds no JSON.
@@ -38,10 +36,16 @@ class Reading:
     terminal: int | None = None
     # Whether the provider is still working on it, in the background.
     pending: bool = False
+    # Whether the provider stopped because the client asked it to cancel the response.
+    cancelled: bool = False
     # Chat's `content`: "text", "list", "empty", "null" or "missing".
     content_shape: str | None = None
     # The first of each kind.
     observations: list[Observation] = field(default_factory=list[Observation])
+
+    @property
+    def protocol(self) -> str:
+        return self.adapter.protocol
 
     @property
     def streamed(self) -> bool:
@@ -55,16 +59,12 @@ def error_message(error: Any) -> str:
 class Assembler(ABC):
     """Is given a response's payloads in order, with `number` set, and fills in a Reading."""
 
-    stops: ClassVar[Mapping[str, Stop]]
-    # The names of the input, output and total counters.
-    counters: ClassVar[tuple[str, str, str]]
-    # The keys of a delta's sequence number, and of values in it that mean nothing.
-    sequence_key: ClassVar[str] = ""
-    padding: tuple[str, ...] = ()
-
     def __init__(self, reading: Reading, request: Request) -> None:
         self.reading = reading
         self.request = request
+        self.dialect = dialect = reading.adapter.dialect
+        self.stops, self.counters = dialect.codec.stops, dialect.codec.counters
+        self.padding = dialect.grammar.padding
         self.turn = reading.turn
         self.events = reading.events
         self.streamed = reading.streamed
@@ -115,7 +115,7 @@ class Assembler(ABC):
         """The assembler for a choice other than the first."""
         if index not in self._alternatives:
             ours = self.reading
-            theirs = Reading(ours.protocol, ours.framing, observations=ours.observations)
+            theirs = Reading(ours.adapter, ours.framing, observations=ours.observations)
             self._alternatives[index] = type(self)(theirs, self.request)
         other = self._alternatives[index]
         other.number = self.number

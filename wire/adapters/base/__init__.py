@@ -1,0 +1,1 @@
+"""What every adapter is made of, and the parts that adapters share."""

@@ -1,0 +1,44 @@
+"""What the writers share."""
+
+import re
+from collections.abc import Mapping
+from hashlib import blake2b
+
+from ...json.shapes import Json, json_object
+from ...neutral.model import Conversation, Stop, Tool, ToolCall, ToolKind, Turn
+
+NO_PARAMETERS: Json = {"type": "object", "properties": {}}
+
+_WORD = re.compile(r"\s*\S{1,16}|\s+")
+_ARGUMENT_FRAGMENT = 8
+
+
+def words(text: str) -> list[str]:
+    """Text in pieces of about a token, as a model streams it."""
+    return _WORD.findall(text)
+
+
+def fragments(arguments: str | None) -> list[str]:
+    """Argument text in pieces that, like a model's, ignore the JSON's structure."""
+    text = arguments or ""
+    return [text[at : at + _ARGUMENT_FRAGMENT] for at in range(0, len(text), _ARGUMENT_FRAGMENT)]
+
+
+def arguments_object(call: ToolCall) -> Json:
+    """For protocols that only carry objects. Text that is not one is wrapped, never repaired."""
+    parsed = json_object(call.arguments or "{}")
+    return {"INVALID_JSON": call.arguments} if parsed is None else parsed
+
+
+def client_tools(conversation: Conversation) -> list[Tool]:
+    """The tools that the client defines. The neutral model lacks the settings of the others."""
+    return [t for t in conversation.tools if t.kind in (ToolKind.FUNCTION, ToolKind.CUSTOM)]
+
+
+def stop_reason(turn: Turn, reasons: Mapping[Stop, str]) -> str | None:
+    """The protocol's word for the stop. An unknown one keeps the word that it came with."""
+    return reasons.get(turn.stop, turn.raw_stop)
+
+
+def opaque_id(prefix: str, *seeds: object) -> str:
+    return prefix + blake2b(ascii(seeds).encode(), digest_size=12).hexdigest()

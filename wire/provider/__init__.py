@@ -1,0 +1,1 @@
+"""What providers send besides turns: errors, model lists and signatures."""

@@ -1,0 +1,1 @@
+"""Reads and writes the events of a stream, whatever its framing and envelope."""

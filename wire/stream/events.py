@@ -1,0 +1,48 @@
+"""A dialect's events in one response's framing and envelope, both ways."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..adapters.base.envelope import Envelope
+from ..framing.framer import Framer, Framing, RawEvent
+from ..framing.frames import FRAMERS, split
+from ..json.exact import dumps
+from ..json.shapes import Json
+
+
+class EventFormat(NamedTuple):
+    """Events go in and come out as the dialect has them, whatever wraps them in the body."""
+
+    framing: Framing
+    envelope: Envelope
+
+    @property
+    def framer(self) -> Framer:
+        return FRAMERS[self.framing]
+
+    def split(self, body: bytes) -> list[RawEvent]:
+        events = split(body, self.framing)
+        return list(map(self.unwrapped, events)) if self.envelope.wrapper else events
+
+    def unwrapped(self, raw: RawEvent) -> RawEvent:
+        wrapper = self.envelope.wrapper
+        if not wrapper or raw.data is None or raw.is_error or self.framing is Framing.WHOLE:
+            return raw
+        name, data = wrapper.unwrap(raw.name, raw.data)
+        return replace(raw, name=name, data=data)
+
+    def encode(self, event: Json) -> bytes:
+        return self.encode_data(dumps(event), self.envelope.event_name(event))
+
+    def encode_data(self, data: bytes, name: str = "") -> bytes:
+        name, data = self._wrapped(name, data)
+        return self.framer.encode(data, name, self.envelope.newline)
+
+    def replace(self, body: bytes, raw: RawEvent, data: bytes) -> bytes:
+        """The bytes of an event of this body, with other data."""
+        return self.framer.replace(body, raw, self._wrapped(raw.name, data)[1])
+
+    def _wrapped(self, name: str, data: bytes) -> tuple[str, bytes]:
+        wrapper = self.envelope.wrapper
+        wraps = wrapper and self.framing is not Framing.WHOLE
+        return wrapper.wrap(name, data) if wrapper and wraps else (name, data)
