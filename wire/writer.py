@@ -80,7 +80,7 @@ def json_response(request: Request, document: Json, request_id: str) -> Response
 def _stream(
     adapter: Adapter, stream: EventFormat, events: list[Json], error: str | None
 ) -> list[bytes]:
-    count_ends = adapter.dialect.grammar.end.count
+    count_ends = adapter.dialect.grammar.end.count_in
     # A dialect may have reported the error already, in its terminal event.
     if error is not None and not (count_ends and events and count_ends(events[-1], "")):
         events.append(adapter.envelope.error_event(Failure(500, error)))

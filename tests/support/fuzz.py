@@ -30,17 +30,18 @@ with instrumented:
     from retape.store.importers.detect import read_foreign
     from retape.store.redact.redactor import Redactor
     from retape.store.text.writer import write_text
-    from retape.wire.endpoints import Protocol
+    from retape.wire.adapters.registry import ADAPTERS
     from retape.wire.framing import sse
     from retape.wire.http.exchange import Exchange, Execution, Request, Response
     from retape.wire.neutral.model import Conversation, Message, Text, Tool
+    from retape.wire.stream.end_watcher import EndWatcher
     from retape.wire.writer import write_request
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 
 
 def healthy_exchanges():
-    for protocol in Protocol:
+    for protocol in ADAPTERS:
         for prompt, stream in (
             ("Call read", True),
             ("Call read", False),
@@ -58,9 +59,13 @@ HEALTHY = list(healthy_exchanges())
 
 
 def sse_parser(data):
-    parser, step = sse.SseParser(), len(data) % 7 + 1
-    fed = [event for at in range(0, len(data), step) for event in parser.feed(data[at : at + step])]
-    assert fed + parser.close() == sse.parse(data)
+    """The recorder finds the end in arriving bytes wherever the parser finds it in all of them."""
+    watcher, step = EndWatcher(HEALTHY[0].request), len(data) % 7 + 1
+    for end in range(step, len(data) + step, step):
+        watcher.advance([("content-type", "text/event-stream")], bytearray(data[:end]))
+    events = sse.SseFramer().split(data)
+    ends = [event.whole for event in events if (event.data or b"").startswith(b"[DONE]")]
+    assert watcher.reached if any(ends) else bool(ends) or not watcher.reached
 
 
 def adapters(data):
@@ -129,7 +134,7 @@ def importable_files():
 
 
 SEEDS = {
-    sse_parser: [b"\xef\xbb\xbfevent: a\r\nid: 1\rdata: b\n\n: c\r\n\r\n"],
+    sse_parser: [b"\xef\xbb\xbfevent: a\r\nid: 1\rdata: b\n\n: c\r\n\r\ndata: [DONE]\n\n"],
     adapters: [b"%c%s\0%s" % (n, e.request.body, e.response.body) for n, e in enumerate(HEALTHY)],
     importers: importable_files(),
     fault_specs: [

@@ -76,7 +76,7 @@ class EndWatcher:
             self._judged, self._suspect = start + raw.end, None
 
     def _count(self, raw: RawEvent) -> float:
-        if self._end.count is None:
+        if self._end.count_in is None:
             return bool(raw.data and raw.data.startswith(DONE))
         payload = json_object(raw.data)
-        return 0 if payload is None else self._end.count(payload, raw.name)
+        return 0 if payload is None else self._end.count_in(payload, raw.name)

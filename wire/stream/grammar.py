@@ -16,7 +16,7 @@ class StreamEnd(NamedTuple):
     cue: bytes
     # How many of the response's choices an event ends, given its payload and its name.
     # None where the end is the data `[DONE]`.
-    count: Callable[[Json, str], float] | None
+    count_in: Callable[[Json, str], float] | None
     # How many choices must end, given the request's body.
     choices: Callable[[bytes], int] = lambda _: 1
 
