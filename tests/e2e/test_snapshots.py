@@ -151,7 +151,6 @@ def test_replay(terminal, protocol):
     terminal.assert_matches(f"replay-{protocol}")
 
 
-@pytest.mark.quick
 def test_replay_of_several_cassettes(terminal):
     terminal.live(f"replay unstreamed.tape.txt --strict {AGENT} --no-stream {ALL}")
     terminal.live(f"replay {CLEAN} --strict {AGENT} gemini chat")

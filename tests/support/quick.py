@@ -12,6 +12,16 @@ import pytest
 from support.traffic import needs_shared
 
 PROCESS_EVENTS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"}
+# The providers' SDKs take seconds to import, and the others try thousands of inputs.
+SLOW_FILES = ("_sdks.py", "_fuzz.py", "_properties.py")
+
+
+def is_slow(item):
+    return (
+        needs_shared.mark in item.iter_markers()
+        or item.get_closest_marker("hypothesis") is not None
+        or "browser" in item.fixturenames
+    )
 
 
 class QuickRun:
@@ -26,13 +36,14 @@ class QuickRun:
             pytest.skip("starts a process, so it is left to `make test`")
 
     def pytest_ignore_collect(self, collection_path):
-        """The providers' SDKs take seconds to import."""
-        return collection_path.name.endswith("_sdks.py") or None
+        # False would overrule pytest's own reasons to ignore a path.
+        return collection_path.name.endswith(SLOW_FILES) or None
 
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items):
         for item in items:
-            if needs_shared.mark in item.iter_markers() or "browser" in item.fixturenames:
-                item.add_marker(pytest.mark.skip("needs a browser or the reference traffic"))
+            if is_slow(item):
+                item.add_marker(pytest.mark.skip("slow, so it is left to `make test`"))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item):
