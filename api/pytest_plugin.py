@@ -108,7 +108,8 @@ def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Gen
     known = stash.setdefault(_PARAMETERS, {})
     inherited = [each for name in fixturedef.argnames for each in known.get(name, ())]
     parameters = known[fixturedef.argname] = [*inherited, *_parameter(request)]
-    if (user := stash.get(_FIRST_USERS, {}).get(fixturedef)) or _SUITE in stash:
+    user = stash[_FIRST_USERS].get(fixturedef) if _FIRST_USERS in stash else None
+    if user or _SUITE in stash:
         suite, began = _suite(request.config), stash[_BEGAN]
         yield from suite.around_fixture(fixturedef, request, "-".join(parameters), began, user)
     else:

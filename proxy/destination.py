@@ -16,14 +16,16 @@ from ..store.tape.workspace import Workspace, writing
 from ..store.tape.writer import TapeWriter, replace_with
 from ..wire.hosts import VENDORS
 from .routes import BARE, Route, recorded_routes, route_notes
-from .setup import RunEnding, Setup
+from .setup import IfExists, RunEnding, Saving, Setup, Share
 
 
 class Destination:
     """A cassette that one session alone records to."""
 
-    def __init__(self, path: Path, setup: Setup, redactor: Redactor) -> None:
-        self._path = path
+    def __init__(self, saving: Saving, setup: Setup, redactor: Redactor) -> None:
+        self._path = saving.path
+        self._saving = saving
+        self._overwrites = saving.if_exists is IfExists.OVERWRITE
         self._setup = setup
         self._keying = setup.matcher.fingerprint, setup.matcher.key
         self.writer = self._open_writer(redactor)
@@ -34,20 +36,19 @@ class Destination:
     @property
     def cassettes(self) -> Sequence[Cassette]:
         """What is there to be replayed."""
-        return [self.writer.inherited] if self.writer.inherited else self._setup.cassettes
+        return [self.writer.inherited] if self.writer.inherited else self._setup.replay.cassettes
 
     def close(self, ending: RunEnding, kept: Sequence[Recording]) -> Path | None:
         """Gives where the recording is."""
         return self.writer.close(lambda new: self._may_replace(new, ending))
 
     def _open_writer(self, redactor: Redactor) -> TapeWriter:
-        setup = self._setup
         return TapeWriter(
             self._path,
             redactor,
-            append=setup.append,
-            overwrite=setup.overwrite,
-            tentative=setup.tentative,
+            append=self._saving.if_exists is IfExists.APPEND,
+            overwrite=self._overwrites,
+            tentative=self._saving.tentative,
             keying=self._keying,
         )
 
@@ -60,20 +61,22 @@ class Destination:
 
     def _may_replace(self, new: Path, ending: RunEnding) -> bool:
         setup, self.withheld = self._setup, ending.flaw
-        if not ending.flaw and setup.upstreams and setup.overwrite and self._path.exists():
-            self.withheld = objection(self._path, new, setup.matcher, setup.owner, ending.doubt)
+        if not ending.flaw and setup.upstreams and self._overwrites and self._path.exists():
+            owner = setup.share.owner if setup.share else None
+            self.withheld = objection(self._path, new, setup.matcher, owner, ending.doubt)
         return not self.withheld
 
 
 class SharedDestination(Destination):
     """One test's part of a cassette. It is recorded apart, and takes the lock only to move in."""
 
-    def __init__(self, path: Path, setup: Setup, redactor: Redactor, owner: str) -> None:
-        self._owner = owner
-        self._named = path
+    def __init__(self, saving: Saving, setup: Setup, redactor: Redactor, share: Share) -> None:
+        self._owner, self._everyone = share.owner, share.everyone
+        self._named = saving.path
+        path = saving.path.absolute()
         # It stays open, in case the test removes or reverts the file.
-        self._at_start = _if_there(path.absolute())
-        super().__init__(path.absolute(), setup, redactor)
+        self._at_start = _if_there(path)
+        super().__init__(replace(saving, path=path), setup, redactor)
 
     def close(self, ending: RunEnding, kept: Sequence[Recording]) -> Path | None:
         """`kept` are the old recordings that stay in its part."""
@@ -96,7 +99,7 @@ class SharedDestination(Destination):
             workspace.check_replaceable(overwrite=True)
             shared = _if_there(self._path) or Cassette("", [])
             part.meta |= route_notes(shared, recorded_routes([part]).values())
-            everyone = self._setup.everyone if self._setup.overwrite else ()
+            everyone = self._everyone if self._overwrites else ()
             merged = owners.with_part(shared, self._owner, part, everyone)
             replace_with(workspace, merged, self._keying, stale=shared.reader().stale)
             if apart:
@@ -126,7 +129,7 @@ def part_path(shared: Path, owner: str) -> Path:
     return shared.with_name(f"{shared.stem}.{tag}.tape{NEW}")
 
 
-def open_destination(path: Path, setup: Setup, redactor: Redactor) -> Destination:
-    if setup.owner:
-        return SharedDestination(path, setup, redactor, setup.owner)
-    return Destination(path, setup, redactor)
+def open_destination(saving: Saving, setup: Setup, redactor: Redactor) -> Destination:
+    if setup.share:
+        return SharedDestination(saving, setup, redactor, setup.share)
+    return Destination(saving, setup, redactor)

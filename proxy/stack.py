@@ -153,7 +153,7 @@ def _open_destination(setup: Setup, redactor: Redactor) -> "Destination | None":
     # Writing needs SQLAlchemy, which is slow to import.
     from .destination import open_destination
 
-    return open_destination(setup.saving.path, setup, redactor)
+    return open_destination(setup.saving, setup, redactor)
 
 
 def _strict_problem(what: str, recordings: Sequence[Recording]) -> Iterator[Problem]:

@@ -9,10 +9,9 @@ from pathlib import Path
 from ..errors import RetapeError
 from ..store.files import open_cassette
 from ..wire.http.exchange import Ending, Request, Response
+from ..wire.http.retries import forbids_retry
 from .library import Library
 from .match.keys import Matcher
-
-_PASSING_4XX = (408, 409, 425, 429)
 
 
 class Result(IntEnum):
@@ -25,12 +24,9 @@ class Result(IntEnum):
 
 
 def result_of(request: Request, response: Response) -> Result:
-    status = response.status
-    if not 0 < status < 500 or status in _PASSING_4XX:
-        return Result.BROKEN
-    if status >= 400:
+    if forbids_retry(response):
         return Result.REFUSED
-    if response.ending is not Ending.FINISHED:
+    if not 0 < response.status < 400 or response.ending is not Ending.FINISHED:
         return Result.BROKEN
     if request.endpoint.gives_turn and b"error" in response.body:
         from ..wire.reader import read_response

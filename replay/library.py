@@ -9,7 +9,7 @@ from ..store.cassette import Cassette, ExchangeReader
 from ..store.owners import NOBODY, owners_of
 from ..store.redact.placeholders import Numbers
 from ..store.redact.redactor import Redactor
-from ..wire.endpoints import locate
+from ..wire.http.endpoints import locate
 from ..wire.http.exchange import Request, Response, header
 from .match.keys import Matcher, Normal
 from .match.ties import Evidence, Ties

@@ -2,8 +2,8 @@
 
 import math
 
-from ..wire.contracts import retry_after
 from ..wire.http.exchange import Ending, Headers, Response, without
+from ..wire.http.retries import retry_after
 
 # The OpenAI SDK does not retry after a longer Retry-After.
 _LONGEST_RETRIED_SECONDS = 120

@@ -3,14 +3,15 @@
 Otherwise its requests would be in the cassette of whichever test happened to use it first.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ...errors import RetapeError
+from ...harness.settings.model import Settings
+from ...proxy.setup import Share
 from ...store.cassette import Cassette
 from ...store.files import open_cassette
 from ...store.owners import recorded_at
@@ -28,17 +29,17 @@ class Phase:
 class FixtureRecorder:
     """Opens the recording of a fixture that outlives a test, for each of its phases."""
 
-    def __init__(self, path: Path, settings: Mapping[str, Any], began: float, how: str) -> None:
+    def __init__(self, path: Path, settings: Settings, began: float, how: str) -> None:
         """`began` is when this run of the suite started."""
         self._path = path
-        self._settings = {**settings, "faults": (), "everyone": ()}
+        self._settings = settings
         self._began = began
         self._how = how
 
     @contextmanager
     def recording(self, owner: str, test: Recording | None) -> Generator[Phase]:
         """Takes the place of the test's recording, unless the requests are that one's to replay."""
-        mode, phase = self._settings.get("mode", "replay"), Phase()
+        mode, phase = self._settings.mode, Phase()
         with ExitStack() as stack:
             age = self._age(owner)
             lent = partial(_cassettes_beside, test.path) if test and not age else None
@@ -52,8 +53,10 @@ class FixtureRecorder:
                 # Every worker's tests must get the answers that the first one recorded.
                 stack.enter_context(self._turn(owner))
                 mode = "append" if self._age(owner) == "new" else mode
-            settings = self._settings | {"test": owner, "mode": mode}
-            recording = Recording(self._path, settings, how=self._how, inside=test)
+            settings = replace(self._settings, mode=mode)
+            recording = Recording(
+                self._path, settings, share=Share(owner), how=self._how, inside=test
+            )
             recording.lend(lent)
             stack.callback(recording.close, succeeded=False)
             yield phase

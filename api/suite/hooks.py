@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from pluggy import Result
 from ...errors import RetapeError
 from ...harness.background import background
 from ...harness.process.environment import absent_keys, agent_settings, overlay
-from ...harness.settings.loader import load_settings
+from ...harness.settings.loader import find_settings, with_arguments
+from ...harness.settings.model import Settings
 from ...proxy.routes import recording_routes, replay_routes
-from ..recording import Recording, RunFailed, with_overrides
+from ...proxy.setup import Share
+from ..recording import Recording, RunFailed
 from .fixtures import FixtureRecorder
 from .paths import cassette_path, fixture_place, named_cassette, owner_name
 
@@ -27,12 +30,12 @@ class Suite:
 
     def __init__(self, config: pytest.Config) -> None:
         try:
-            self._settings = load_settings(config.rootpath)
+            self._settings = find_settings(config.rootpath)
         except RetapeError as error:
             raise pytest.UsageError(f"retape: {error}") from None
         mode = config.known_args_namespace.retape_mode
         if mode:
-            self._settings["mode"] = mode
+            self._settings = replace(self._settings, mode=mode)
         self._only_replays = mode == "replay"
         self._current: Recording | None = None
         self._current_settings = self._settings
@@ -62,11 +65,13 @@ class Suite:
     def recording(self, item: pytest.Item) -> Recording:
         if self._current is None:
             settings = self._current_settings = self._settings_of(item)
-            if shared := named_cassette(item):
-                settings["test"] = owner_name(item, shared)
-                if settings.get("mode") == "overwrite":
-                    settings["everyone"] = self._all_that_share(shared, item.session)
-            self._current = Recording(cassette_path(item), settings, how=_HOW)
+            self._current = Recording(
+                cassette_path(item),
+                settings,
+                faults=_marker_options(item).get("faults") or (),
+                share=self._share_of(item, settings),
+                how=_HOW,
+            )
             self._passed, self._reported = True, False
         return self._current
 
@@ -95,9 +100,9 @@ class Suite:
             with suppress(RetapeError):
                 settings = self._settings_of(user)
         whole = _runs_all(request.session, only_modules=definition.scope in ("class", "module"))
-        if settings.get("mode") == "overwrite" and not whole:
+        if settings.mode == "overwrite" and not whole:
             # The recordings of the tests that are left out were made with its old answers.
-            settings = settings | {"mode": "append"}
+            settings = replace(settings, mode="append")
         recorder, teardown = FixtureRecorder(path, settings, began, _HOW), ExitStack()
         # Finalizers run last to first, so these two enclose the fixture's own.
         request.addfinalizer(teardown.close)
@@ -146,16 +151,18 @@ class Suite:
             except (RetapeError, RunFailed) as error:
                 result.force_exception(_failure(error))
 
-    def _settings_of(self, item: pytest.Item) -> dict[str, Any]:
-        options: dict[str, Any] = {}
-        for marker in reversed(list(item.iter_markers("retape"))):
-            if len(marker.args) > 1:
-                raise RetapeError("the marker takes one cassette. Give the rest as keywords.")
-            options |= marker.kwargs
-        options.pop("cassette", None)
-        if self._only_replays:
-            options.pop("mode", None)
-        return with_overrides(self._settings, options)
+    def _settings_of(self, item: pytest.Item) -> Settings:
+        others = ("cassette", "faults", "mode") if self._only_replays else ("cassette", "faults")
+        options = _marker_options(item).items()
+        return with_arguments(self._settings, {k: v for k, v in options if k not in others})
+
+    def _share_of(self, item: pytest.Item, settings: Settings) -> Share | None:
+        if not (shared := named_cassette(item)):
+            return None
+        everyone = (
+            self._all_that_share(shared, item.session) if settings.mode == "overwrite" else ()
+        )
+        return Share(owner_name(item, shared), everyone)
 
     def _all_that_share(self, cassette: Path, session: pytest.Session) -> list[str]:
         """Empty unless this is a run of the whole suite."""
@@ -178,12 +185,22 @@ class Suite:
         self.release_process()
 
 
-def _point_process_here(settings: dict[str, Any]) -> Callable[[], None]:
+def _marker_options(item: pytest.Item) -> dict[str, Any]:
+    """The keywords of its markers. The nearest marker wins."""
+    options: dict[str, Any] = {}
+    for marker in reversed(list(item.iter_markers("retape"))):
+        if len(marker.args) > 1:
+            raise RetapeError("the marker takes one cassette. Give the rest as keywords.")
+        options |= marker.kwargs
+    return options
+
+
+def _point_process_here(settings: Settings) -> Callable[[], None]:
     """Gives the function that undoes it."""
     environ, url = overlay.beneath(), background().server.url()
-    if settings.get("mode", "replay") == "replay":
+    if settings.mode == "replay":
         return overlay.apply(agent_settings(replay_routes(()), url, environ))
-    routes = recording_routes(settings.get("upstream", ()), environ)
+    routes = recording_routes(settings.upstream, environ)
     # Tests that have their cassette need no key, but a client must be made with one.
     return overlay.apply(absent_keys(environ) | agent_settings(routes, url, environ))
 

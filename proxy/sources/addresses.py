@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from ...replay.library import Recording
 from ...store.cassette import Cassette
-from ...wire.endpoints import locate, origin_of
 from ...wire.hosts import VENDORS, is_provider_host
+from ...wire.http.endpoints import locate, origin_of
 from ..routes import BARE, INTERCEPTED, MOCK_ORIGIN, Route, Routes, past_routes, stays_here
 
 # The parts of providers' base URLs. They name no model, agent or tenant.

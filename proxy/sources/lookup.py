@@ -12,7 +12,7 @@ from ...replay.match.keys import Normal
 from ...replay.match.secrets import Secrets
 from ...store.redact.names import is_credential
 from ...store.redact.placeholders import REDACTED
-from ...wire.endpoints import locate
+from ...wire.http.endpoints import locate
 from ...wire.http.exchange import Request
 from ...wire.json.shapes import as_object
 from ..pipeline import Call

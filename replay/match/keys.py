@@ -12,11 +12,12 @@ from blake3 import blake3
 from ...store.redact.names import is_credential
 from ...store.redact.placeholders import CUE, REDACTED, plain, plain_text
 from ...wire import coding_agents as agents
-from ...wire.endpoints import Protocol
+from ...wire.adapters.base.adapter import Adapter
+from ...wire.adapters.base.places import Places
+from ...wire.adapters.registry import ADAPTERS
 from ...wire.http.exchange import Headers, Request, header
 from ...wire.json.exact import canonical, dumps, key_spellings, loads_exact
 from ...wire.json.shapes import as_object
-from ...wire.places import PLACES, Places
 from ...wire.text.scanner import scanner
 from .labels import mask_labels, selector
 from .mentions import mask_mentions
@@ -24,7 +25,7 @@ from .placeholders import MARK, escaped, placeholder
 from .user_rules import UserRules
 
 # Raise this with any change to how keys are made, or to what is redacted before they are.
-# The data in wire/places.py and wire/agents.py is part of the fingerprint by itself.
+# The adapters' places and the coding agents' labels are part of the fingerprint by themselves.
 _RULES_VERSION = 6
 _MULTIPART_BOUNDARY = re.compile(r'(?i)multipart/.*boundary="?([^";]+)')
 _find_secrets = scanner([CUE])
@@ -53,7 +54,8 @@ class Matcher:
         self.ignore_paths, self.masks = tuple(ignore_paths), tuple(masks)
         self._user = UserRules(ignore_paths, masks) if ignore_paths or masks else None
         data = [value for name, value in vars(agents).items() if re.fullmatch("[A-Z][A-Z_]+", name)]
-        rules = ascii([_RULES_VERSION, PLACES, data, self.ignore_paths, self.masks])
+        places = [adapter.dialect.places for adapter in ADAPTERS.values()]
+        rules = ascii([_RULES_VERSION, places, data, self.ignore_paths, self.masks])
         self.fingerprint = blake3(rules.encode()).hexdigest()[:16]
 
     def key(self, request: Request) -> bytes:
@@ -73,7 +75,7 @@ class Matcher:
         data = plain(request.body) if has_secrets and not numbered else request.body
         folders: dict[str, str] = {}
         try:
-            body, packed = self._json(data, endpoint.protocol, folders)
+            body, packed = self._json(data, endpoint.adapter, folders)
         except (ValueError, RecursionError):
             opaque = _opaque_body(request.headers, data)
             body = packed = self._user.opaque(opaque) if self._user else opaque
@@ -82,10 +84,10 @@ class Matcher:
         return Normal(request.method, operation, query, body, digest.digest(), folders, has_secrets)
 
     def _json(
-        self, data: bytes, protocol: Protocol | None, folders: dict[str, str]
+        self, data: bytes, adapter: Adapter | None, folders: dict[str, str]
     ) -> tuple[Any, bytes]:
         body = loads_exact(data)
-        rule, members = _built_in(protocol), as_object(body)
+        rule, members = _built_in(adapter), as_object(body)
         for name in rule.top_level:
             members.pop(name, None)
         packed = canonical(body)
@@ -136,8 +138,8 @@ class _BuiltIn:
 
 
 @cache
-def _built_in(protocol: Protocol | None) -> _BuiltIn:
-    return _BuiltIn(PLACES[protocol] if protocol else None)
+def _built_in(adapter: Adapter | None) -> _BuiltIn:
+    return _BuiltIn(adapter.dialect.places if adapter else None)
 
 
 @cache

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from ...wire.adapters.base.places import Places
 from ...wire.coding_agents import FOLDER_LIST, FOLDERS, SHARED_TMP, Agent, Label
 from ...wire.json.selectors import Selector, Slot
-from ...wire.places import Places
 from .placeholders import placeholder
 
 selector = cache(Selector)

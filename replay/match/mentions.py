@@ -4,10 +4,10 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from ...wire.adapters.base.places import Places, Zone
 from ...wire.coding_agents import FIXED_FOLDERS, PATH_LEADS, SHARED_TMP
 from ...wire.json.exact import dumps, loads_exact
 from ...wire.json.selectors import child_keys
-from ...wire.places import TOOLS, Places, Zone
 from .folder_names import FolderFinder, is_specific
 from .labels import Labelled, selector
 from .placeholders import placeholder
@@ -24,7 +24,7 @@ def mask_mentions(body: Any, found: Labelled, places: Places) -> None:
     """Changes `body`."""
     zones = {(id(holder), key): Zone.AGENT for holder, key in found.slots}
     for zone, paths in (
-        (Zone.AGENT, (*places.instructions, TOOLS)),
+        (Zone.AGENT, (*places.instructions, places.tools)),
         (Zone.MODEL, places.model_output),
         (Zone.ARGUMENTS, places.arguments),
     ):

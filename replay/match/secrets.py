@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes
 from ...store.redact.bodies import Edit, edit_response, numbers_in
 from ...store.redact.looks import escaped, is_distinctive
 from ...store.redact.placeholders import ANY, CUE, NUMBERED, Numbers, plain_text, respelt
-from ...wire.framing.frames import Framing
+from ...wire.framing.framer import Framing
 from ...wire.http.exchange import Request, Response
 from ...wire.json.exact import dumps
 from ..library import Library, Recording

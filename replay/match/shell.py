@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...wire.fragments import Span
+from ...wire.json.spans import Span
 
 # A stretch of a word that is quoted in one way, and that expands no variable or command.
 PIECE = re.compile(r"""'[^']*'|"[^"$`\\]*"|(?:[^\s'"\\$`;&|<>(){}#]|\\[^\n])+""")

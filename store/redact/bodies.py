@@ -1,25 +1,21 @@
 """Replaces bytes in a response, so that its chunks, lengths and checksums stay true."""
 
-import re
-from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import accumulate
-from zlib import crc32
 
-from ...wire.fragments import Span
-from ...wire.framing.frames import Framing, framing_of, split
+from ...wire.framing.aws import blob_in, with_blob
+from ...wire.framing.framer import Framing
+from ...wire.framing.frames import FRAMERS, framing_of
 from ...wire.http.exchange import Request, Response
+from ...wire.json.spans import Span
 from .placeholders import NUMBERED
 
 # Replace the bytes from the start to the end with these.
 Edit = tuple[int, int, bytes]
 # Gives the edits to a body that is text, in order and without overlap.
 Editor = Callable[[bytes, Framing], list[Edit]]
-
-# Bedrock's InvokeModel wraps each of the model's events like this.
-_WRAPPED = re.compile(rb'"bytes": ?"((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2,3}={1,2})?)"')
 
 
 def edited(data: bytes, edits: Iterable[Edit]) -> bytes:
@@ -81,10 +77,10 @@ def _applied(response: Response, edits: list[Edit]) -> Response:
 
 def _message_edits(stream: bytes, editor: Editor) -> list[Edit]:
     """The editor sees AWS event-stream messages as lines, each with its payload unwrapped."""
-    events = split(stream, Framing.EVENT_STREAM)
+    framer = FRAMERS[Framing.EVENT_STREAM]
+    events = framer.split(stream)
     payloads = [(e.data or b"") if e.whole else stream[e.start : e.end] for e in events]
-    wrapped = [_WRAPPED.search(payload) for payload in payloads]
-    texts = [b64decode(w[1]) if w else p for p, w in zip(payloads, wrapped, strict=True)]
+    texts = [blob_in(payload) for payload in payloads]
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
     by_message: dict[int, list[Edit]] = {}
     for start, end, text in editor(b"\n".join(texts), Framing.NDJSON):
@@ -92,19 +88,7 @@ def _message_edits(stream: bytes, editor: Editor) -> list[Edit]:
         by_message.setdefault(at, []).append((start - starts[at], end - starts[at], text))
     edits: list[Edit] = []
     for at, own in by_message.items():
-        event, payload = events[at], edited(texts[at], own)
-        if found := wrapped[at]:
-            payload = edited(payloads[at], [(*found.span(1), b64encode(payload))])
-        message = stream[event.start : event.end]
-        edits.append(
-            (event.start, event.end, _sealed(message, payload) if event.whole else payload)
-        )
+        event, payload = events[at], with_blob(payloads[at], edited(texts[at], own))
+        message = framer.replace(stream, event, payload) if event.whole else payload
+        edits.append((event.start, event.end, message))
     return edits
-
-
-def _sealed(message: bytes, payload: bytes) -> bytes:
-    """A message has two lengths and their checksum, headers, a payload, and a checksum of all."""
-    headers = message[12 : 12 + int.from_bytes(message[4:8])]
-    prelude = (16 + len(headers) + len(payload)).to_bytes(4) + message[4:8]
-    start = prelude + crc32(prelude).to_bytes(4) + headers + payload
-    return start + crc32(start).to_bytes(4)

@@ -7,7 +7,7 @@ lines is kept, and each line is a secret of its own, so it is known wherever it 
 import re
 from collections.abc import Iterable
 
-from ...wire.fragments import Span
+from ...wire.json.spans import Span
 from .cues import Cue, Found
 from .looks import COLOUR, lines, reads_as_words
 

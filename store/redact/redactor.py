@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...wire.fragments import Fragments
-from ...wire.framing.frames import Framing, event_ends
+from ...wire.framing.framer import Framing
+from ...wire.framing.frames import event_ends
 from ...wire.http.exchange import Exchange, Execution, Headers, Request, Response
 from ...wire.json.exact import dumps, loads_exact
+from ...wire.stream.fragments import Fragments
 from ..cassette import Cassette
 from .bodies import Edit, edit_response, edited, numbers_in, spread
 from .callers import Callers

@@ -8,9 +8,8 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ...wire.fragments import Span
+from ...wire.json.spans import Span
 from ...wire.text.user_patterns import UserPattern, deadline_for
 
 _HOLDS_JSON = re.compile(rb'\s*(?:\{\s*"|\[\s*[{\["]|(?:data|event|id):|:.*\n)')
@@ -26,11 +25,6 @@ class SecretRules:
 
     redact: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, settings: Any) -> "SecretRules":
-        """From a mapping of settings or of a command's parameters."""
-        return cls(*(tuple(settings.get(name) or ()) for name in ("redact", "keep")))
 
     def flags(self) -> list[str]:
         named = (("--redact", self.redact), ("--keep", self.keep))

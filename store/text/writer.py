@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 from itertools import pairwise
 
-from ...wire.framing.frames import Framing, event_ends, framing_of
+from ...wire.framing.framer import Framing
+from ...wire.framing.frames import event_ends, framing_of
 from ...wire.http.exchange import Ending, Exchange, Headers, Request, Response
 from ...wire.json import exact
 from ..cassette import Cassette

@@ -16,8 +16,7 @@ from retape.errors import LimitExceeded, RetapeError
 from retape.replay.match import keys as matching
 from retape.replay.match.keys import Matcher
 from retape.wire import coding_agents as agents
-from retape.wire import places
-from retape.wire.endpoints import Protocol
+from retape.wire.adapters.registry import ADAPTERS
 from retape.wire.json.selectors import Selector
 from retape.wire.text import user_patterns
 
@@ -86,8 +85,10 @@ def test_the_fingerprint_follows_the_rules_and_not_the_process(monkeypatch):
     seen = [Matcher(*rules).fingerprint for rules in ((), (["a"],), ([], ["a"]), (["a"], ["b"]))]
     monkeypatch.setattr(agents, "AGENTS", agents.AGENTS[1:])
     seen.append(Matcher().fingerprint)
-    changed = replace(places.PLACES[Protocol.GEMINI], bookkeeping=("labels",))
-    monkeypatch.setitem(places.PLACES, Protocol.GEMINI, changed)
+    gemini = ADAPTERS["gemini"]
+    places = replace(gemini.dialect.places, bookkeeping=("labels",))
+    changed = replace(gemini, dialect=replace(gemini.dialect, places=places))
+    monkeypatch.setitem(ADAPTERS, "gemini", changed)
     assert len({*seen, Matcher().fingerprint}) == 6
 
 
