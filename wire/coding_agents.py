@@ -25,6 +25,8 @@ class Label:
 
 @dataclass(frozen=True, slots=True)
 class Agent:
+    """A coding agent, and the text in its requests that varies between runs."""
+
     name: str
     # A word in all of its requests. Those without it are looked at no further.
     cue: str

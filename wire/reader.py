@@ -12,7 +12,7 @@ from .framing.frames import framing_of
 from .framing.sse import event_at
 from .http.exchange import Request, Response
 from .json.shapes import as_list, as_object, excerpt, json_object, objects, parse, parser_for
-from .neutral.events import Label
+from .neutral.events import EventLabel
 from .neutral.model import Conversation, Message, Preferences
 from .neutral.observations import Deviation
 from .stream.events import EventFormat
@@ -163,17 +163,17 @@ def _error_in(text: bytes) -> str:
         return " ".join(text[:1000].decode(errors="replace").split())
 
 
-def event_labels(reading: Reading) -> list[Label]:
+def event_labels(reading: Reading) -> list[EventLabel]:
     """One for each raw event."""
     describe = reading.adapter.dialect.codec.assembler.label
-    labels: list[Label] = []
+    labels: list[EventLabel] = []
     for raw, payload in zip(reading.raw, reading.payloads, strict=True):
         if not raw.whole:
-            labels.append(Label("(unfinished)"))
+            labels.append(EventLabel("(unfinished)"))
         elif not raw.data:
-            labels.append(Label(raw.name or "(comment)"))
+            labels.append(EventLabel(raw.name or "(comment)"))
         elif payload is None:
-            labels.append(Label("[DONE]" if raw.data.startswith(DONE) else "(not JSON)"))
+            labels.append(EventLabel("[DONE]" if raw.data.startswith(DONE) else "(not JSON)"))
         else:
             label = describe(as_object(payload))
             label.type = label.type or raw.name or "response"

@@ -24,32 +24,16 @@ _THEN = re.compile(r"\bthen\b", re.I)
 _ASKS_AGAIN = re.compile(r"(?:\b(?:call|run|use|and|then)|,)\s+[`'\"]?$", re.I)
 _FORBIDS = re.compile(r"(?:\bnot|n't|\bnever|\bwithout)(?: (?:call|run|us)\w*)?(?: the)? `?$", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}|[^\W\da-zA-Z_]{2,}")
-_COMMON = frozenset(
-    [
-        "the",
-        "and",
-        "for",
-        "with",
-        "that",
-        "this",
-        "what",
-        "which",
-        "you",
-        "your",
-        "are",
-        "was",
-        "from",
-        "then",
-        "use",
-        "call",
-        "tool",
-        "please",
-    ]
+_COMMON_WORDS = (
+    "the and for with that this what which you your are was from then use call tool please"
 )
+_COMMON = frozenset(_COMMON_WORDS.split())
 
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
+    """A call that the prompt asks for."""
+
     tool: Tool
     # None where the prompt leaves them to the mock.
     arguments: str | None = None
@@ -167,7 +151,7 @@ def with_edit(wanted: Wanted, prompt: str, result: str) -> Wanted:
     lacking = [n for n in as_list(as_object(wanted.tool.schema).get("required")) if n not in given]
     if len(lacking) != 1:
         return wanted
-    # Gemini's results are objects, so text comes wrapped in one.
+    # Some protocols and tools send a result as an object, with the text as its only member.
     wrapped = list((json_object(result) or {}).values())
     text = wrapped[0] if len(wrapped) == 1 and isinstance(wrapped[0], str) else result
     return Wanted(wanted.tool, json.dumps(given | {lacking[0]: text.replace(edit[1], edit[2])}))

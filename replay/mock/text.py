@@ -19,22 +19,7 @@ _SAY = re.compile(r"\b(?:say|(?:reply|answer|respond) with)(?: exactly)?:? \"([^
 _LENGTH = re.compile(r"\b(\d{1,9})[ -]words?\b", re.I)
 _COUNT = re.compile(r"\bcount (?:from (\d{1,9}) )?(?:up )?to (\d{1,9})\b", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_FILLER = [
-    "The",
-    "mock",
-    "provider",
-    "writes",
-    "these",
-    "plain",
-    "words",
-    "over",
-    "and",
-    "over",
-    "to",
-    "fill",
-    "the",
-    "space.",
-]
+_FILLER = "The mock provider writes these plain words over and over to fill the space."
 
 
 def reply(
@@ -48,7 +33,7 @@ def reply(
     if numbers := counted(prompt):
         return numbers
     if found := _LENGTH.search(prompt):
-        return " ".join(islice(cycle(_FILLER), max(1, min(int(found[1]), MAX_WORDS))))
+        return " ".join(islice(cycle(_FILLER.split()), max(1, min(int(found[1]), MAX_WORDS))))
     answer = f"This answer comes from retape's mock provider. You said: {_abridged(prompt, '')}"
     recalled = _recall(prompt, earlier) if "?" in prompt else None
     return f"{answer}\nEarlier: {_abridged(recalled, prompt)}" if recalled else answer

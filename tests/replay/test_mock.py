@@ -8,7 +8,6 @@ from retape.analyzers.check.checker import Options, check_cassette
 from retape.replay.mock import provider as mock
 from retape.replay.mock.provider import MockProvider
 from retape.store.cassette import Cassette
-from retape.wire.endpoints import Protocol
 from retape.wire.http.exchange import Exchange, Request
 from retape.wire.neutral.model import (
     Conversation,
@@ -23,11 +22,12 @@ from retape.wire.neutral.model import (
 from retape.wire.reader import read_request, read_response
 from retape.wire.writer import write_request
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = Protocol
+PROTOCOLS = "openai-chat", "openai-responses", "anthropic", "gemini"
+CHAT, RESPONSES, ANTHROPIC, GEMINI = PROTOCOLS
 BASE = "http://127.0.0.1:9"
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 TOOLS = [Tool("read", "Shows a file", PATH), Tool("get_weather", "The forecast", PATH)]
-each_protocol = pytest.mark.parametrize("protocol", Protocol)
+each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
 
 def asking(prompt, **settings):

@@ -10,7 +10,6 @@ from support import eventually
 from support.sdk_loops import Loop, gemini_client, mock_proxies
 
 from retape.analyzers.check.checker import check_cassette
-from retape.wire.endpoints import Protocol
 
 PROMPT = 'Call shell with {"command": "é"} and shell with {"command": "b"}, then shell'
 USER = [{"role": "user", "content": 'Call add with {"a": 2, "b": 3}'}]
@@ -41,7 +40,7 @@ class City(Place):
 
 
 @pytest.mark.parametrize("stream", [True, False])
-@pytest.mark.parametrize("protocol", Protocol)
+@pytest.mark.parametrize("protocol", ["openai-chat", "openai-responses", "anthropic", "gemini"])
 def test_a_tool_loop_completes(proxies, protocol, stream):
     url, session = proxies()
     loop = Loop(url, stream)

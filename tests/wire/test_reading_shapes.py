@@ -35,7 +35,7 @@ def test_each_protocol_closes_a_call_at_its_own_event():
         label = event_labels(reading)[reading.calls[0].done - 1]
         assert label.call_id == "call_a"
         closing[protocol] = (
-            reading.calls[0].done == reading.stopped if protocol is CHAT else label.type
+            reading.calls[0].done == reading.stopped if protocol == CHAT else label.type
         )
     assert closing == {
         CHAT: True,

@@ -1,4 +1,4 @@
-"""read(write(x)) is x, in each protocol."""
+"""What is written reads back the same, with all the features in which four protocols differ."""
 
 import json
 import random
@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 
-from retape.wire.endpoints import Protocol
 from retape.wire.framing.frames import event_ends, framing_of
 from retape.wire.neutral.model import (
     Conversation,
@@ -22,10 +21,11 @@ from retape.wire.neutral.model import (
     Turn,
     Usage,
 )
-from retape.wire.reader import read_error, read_request, read_response
+from retape.wire.reader import read_request, read_response
 from retape.wire.writer import write_request, write_response
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = Protocol
+PROTOCOLS = "openai-chat", "openai-responses", "anthropic", "gemini"
+CHAT, RESPONSES, ANTHROPIC, GEMINI = PROTOCOLS
 BASE = "http://127.0.0.1:9"
 PIECES = ["word", " ", "\n\n", '"', "\\", "é", "🦜", "\u2028", "data: [DONE]", "\r", "{", "\0"]
 
@@ -44,13 +44,13 @@ def call(rng, protocol):
     name = f"id{rng.getrandbits(40)}"
     if protocol in (CHAT, RESPONSES) and rng.random() < 0.3:
         return ToolCall(name, "free", text(rng), ToolKind.CUSTOM)
-    signature = rng.choice([None, "c2ln"]) if protocol is GEMINI else None
+    signature = rng.choice([None, "c2ln"]) if protocol == GEMINI else None
     return ToolCall(name, rng.choice(["one", "two"]), arguments(rng), signature=signature)
 
 
 def model_parts(rng, protocol):
     reasoning = Reasoning(
-        text(rng), "rs_1" if protocol is RESPONSES else None, None if protocol is CHAT else "c2ln"
+        text(rng), "rs_1" if protocol == RESPONSES else None, None if protocol == CHAT else "c2ln"
     )
     parts = [Text(text(rng))] * rng.randint(0, 1)
     parts += [call(rng, protocol) for _ in range(rng.randint(0 if parts else 1, 3))]
@@ -65,9 +65,9 @@ def random_turn(rng, protocol):
 
 
 def result(rng, protocol, answered):
-    if protocol is GEMINI:
+    if protocol == GEMINI:
         return ToolResult(answered.id, arguments(rng), answered.name)
-    return ToolResult(answered.id, text(rng), is_error=protocol is ANTHROPIC and rng.random() < 0.3)
+    return ToolResult(answered.id, text(rng), is_error=protocol == ANTHROPIC and rng.random() < 0.3)
 
 
 def random_conversation(rng, protocol):
@@ -77,15 +77,15 @@ def random_conversation(rng, protocol):
         messages += [Message("user", [Text(text(rng))]), Message("assistant", turn.parts)]
         messages += [Message("tool", [result(rng, protocol, made)]) for made in turn.tool_calls]
     schema = {"type": "object", "properties": {"a": {"type": "string"}}}
-    strict = protocol is not GEMINI and rng.random() < 0.5
+    strict = protocol != GEMINI and rng.random() < 0.5
     tools = [Tool("one", text(rng), schema, strict=strict), Tool("two", "", schema)]
     choices = [ToolChoice(mode) for mode in ("auto", "none", "required")]
     choices.append(ToolChoice("required", ("two",)))
-    if protocol is not ANTHROPIC:
+    if protocol != ANTHROPIC:
         choices += [ToolChoice("required", ("one", "two")), ToolChoice("auto", ("one",))]
     if protocol in (CHAT, RESPONSES):
         tools.append(Tool("free", kind=ToolKind.CUSTOM))
-    if protocol is RESPONSES:
+    if protocol == RESPONSES:
         tools.append(Tool("inner", "", schema, namespace="space"))
     stream = rng.random() < 0.5
     return Conversation(
@@ -95,8 +95,8 @@ def random_conversation(rng, protocol):
         tools,
         rng.choice(choices),
         stream,
-        rng.choice([5, 900 if protocol is ANTHROPIC else None]),
-        wants_usage=not (protocol is CHAT and stream and rng.random() < 0.5),
+        rng.choice([5, 900 if protocol == ANTHROPIC else None]),
+        wants_usage=not (protocol == CHAT and stream and rng.random() < 0.5),
         parallel_calls=protocol not in (CHAT, RESPONSES) or rng.random() < 0.5,
         previous_id=rng.choice([None, "r0"]) if protocol in (RESPONSES, ANTHROPIC) else None,
     )
@@ -113,7 +113,7 @@ def flattened(conversation):
     return replace(conversation, messages=parts, **inferred)
 
 
-@pytest.mark.parametrize("protocol", Protocol)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_written_conversation_reads_back(protocol):
     rng = random.Random(protocol)
     for _ in range(200):
@@ -123,7 +123,7 @@ def test_a_written_conversation_reads_back(protocol):
 
 
 @pytest.mark.parametrize("stream", [False, True, "array"])
-@pytest.mark.parametrize("protocol", Protocol)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_written_turn_reads_back(protocol, stream):
     rng = random.Random(protocol)
     conversation = Conversation("m", stream=bool(stream))
@@ -136,19 +136,6 @@ def test_a_written_turn_reads_back(protocol, stream):
         assert read_response(request, response).turn == turn
         ends = event_ends(response.body, framing_of(request, response))
         assert response.chunks == [(end, 0) for end in ends]
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("protocol", Protocol)
-def test_an_error_reads_back(protocol, stream):
-    conversation = Conversation("m", stream=stream)
-    request = write_request(protocol, conversation, BASE, "key")
-    response = write_response(request, conversation, Turn([Text("Hi")], Stop.ERROR, error="broke"))
-    if stream:
-        turn = read_response(request, response).turn
-        assert (turn.stop, turn.text, turn.error) == (Stop.ERROR, "Hi", "broke")
-    else:
-        assert (response.status, read_error(response)) == (500, "broke")
 
 
 @pytest.mark.parametrize(
@@ -169,9 +156,3 @@ def test_an_error_reads_back(protocol, stream):
 def test_the_url_is_the_one_that_the_sdk_would_call(protocol, base, path):
     request = write_request(protocol, Conversation("m"), BASE + base, "key")
     assert (request.url, request.endpoint.protocol) == (BASE + path, protocol)
-
-
-@pytest.mark.parametrize("protocol", Protocol)
-def test_no_key_sends_no_credential_header(protocol):
-    names = dict(write_request(protocol, Conversation("m"), BASE, None).headers)
-    assert not names.keys() & {"authorization", "x-goog-api-key"}

@@ -80,7 +80,7 @@ def copied(value: Any) -> Any:
 
 
 class Draft:
-    """Numbers and paths are those of the view, however much has been changed."""
+    """Pending changes to a response. Event numbers and paths stay those of the unchanged view."""
 
     def __init__(self, view: View) -> None:
         self.view = view

@@ -20,6 +20,8 @@ _ARGUMENTS = (Kind.ARGUMENTS, Kind.ARGUMENT_VALUE)
 
 @dataclass(frozen=True, slots=True)
 class Point:
+    """A moment in a response at which a fault can strike."""
+
     # The response that the point is in, which says the same as the one that was searched.
     view: View
     # How many whole raw events come before it.

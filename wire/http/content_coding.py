@@ -98,6 +98,8 @@ CODINGS: dict[str, Callable[[], _Framed | _Brotli]] = {
 
 
 class Decoder:
+    """Undoes a message's content codings as its chunks arrive."""
+
     def __init__(self, codings: list[str]) -> None:
         self._stages = [CODINGS[name]() for name in reversed(codings)]
         self._sizes = [0] * len(codings)

@@ -53,6 +53,8 @@ def end_to_end(pairs: Iterable[tuple[str, str]]) -> Headers:
 
 
 class Ending(StrEnum):
+    """How a response ended."""
+
     FINISHED = "finished"
     # The provider's side broke the connection.
     CUT = "cut"
@@ -62,6 +64,8 @@ class Ending(StrEnum):
 
 @dataclass(slots=True)
 class Request:
+    """An HTTP request, addressed to its provider."""
+
     method: str
     # The provider's URL, not the proxy's.
     url: str
@@ -83,7 +87,7 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
-    """Times are milliseconds since the request arrived."""
+    """An HTTP response. Its times are milliseconds since the request arrived."""
 
     # 0 when the exchange ended before any status line.
     status: int
@@ -106,6 +110,8 @@ class Response:
 
 @dataclass(slots=True)
 class Exchange:
+    """A request with its response."""
+
     request: Request
     response: Response
     # Unix time of the request's arrival. None for an import that did not say.

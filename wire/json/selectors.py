@@ -67,6 +67,8 @@ class _Step:
 
 
 class Selector:
+    """A compiled pattern for places in a document."""
+
     def __init__(self, text: str) -> None:
         """Raises ValueError, which says where the text stops making sense."""
         rest = re.sub(r"^\$(?=[.\[]|\Z)", "", text)

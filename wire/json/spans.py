@@ -1,32 +1,37 @@
-"""Where the members of a JSON text stand, for cutting it without shortening a value."""
+"""Where the values of a JSON text stand, so that it can be cut or changed in place."""
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .exact import JsonPath
 
 # From the first byte to just past the last.
 Span = tuple[int, int]
 
-_GAP = re.compile(r"[\s,:]*")
+_SPACE = r"[ \t\r\n]*+"
+# What stands before a value: a bracket or a comma, and in an object the key.
+_BEFORE_ITEM = re.compile(rf"{_SPACE}[\[,]{_SPACE}")
+_BEFORE_MEMBER = re.compile(rf'{_SPACE}[{{,]{_SPACE}("(?:[^"\\]|\\.)*+"){_SPACE}:{_SPACE}')
+_LIST_OF_OBJECTS = re.compile(rf"\[{_SPACE}\{{")
+_LIST_END = re.compile(rf"{_SPACE}\]")
 # Numbers stay text, since only their extent matters.
 _DECODE = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
-    key: str | int
-    # Of the value.
+class Member(NamedTuple):
+    """A member of an object, and where its value stands."""
+
+    key: str
     start: int
     end: int
+    # Where each item stands, if the value is a list that starts with an object.
+    items: list[Span]
 
-
-def _skip(text: str, at: int) -> int:
-    gap = _GAP.match(text, at)
-    return gap.end() if gap else at
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
 
 
 def value_end(text: str, start: int) -> int | None:
@@ -37,29 +42,41 @@ def value_end(text: str, start: int) -> int | None:
         return None
 
 
+def items(text: str, opening: int) -> Iterator[Span]:
+    """The items of the array that opens there, as far as they are whole."""
+    end = opening
+    while (gap := _BEFORE_ITEM.match(text, end)) and (end := value_end(text, gap.end())):
+        yield gap.end(), end
+
+
 def members(text: str, opening: int) -> Iterator[Member]:
-    """Those of the object or array that opens there, as far as they are whole."""
-    at, position = opening + 1, 0
-    with suppress(ValueError, RecursionError):
-        while True:
-            key: str | int = position
-            if text[opening] == "{":
-                key, at = _DECODE(text, _skip(text, at))
-            start = _skip(text, at)
-            _, at = _DECODE(text, start)
-            yield Member(key, start, at)
-            position += 1
+    """The members of the object that opens there, as far as they are whole."""
+    end = opening
+    while (gap := _BEFORE_MEMBER.match(text, end)) and value_end(gap[1], 0):
+        start = gap.end()
+        listed = list(items(text, start)) if _LIST_OF_OBJECTS.match(text, start) else []
+        closing = _LIST_END.match(text, listed[-1][1]) if listed else None
+        if not (end := closing.end() if closing else value_end(text, start)):
+            return
+        yield Member(_DECODE(gap[1])[0], start, end, listed)
+
+
+def outline(body: bytes) -> list[Member]:
+    """The members of a body, as far as it is a JSON object."""
+    # Latin-1 keeps character offsets equal to byte offsets.
+    return list(members(body.decode("latin-1"), 0)) if body.lstrip().startswith(b"{") else []
 
 
 def span(data: bytes, path: JsonPath) -> Span:
     """The bytes of the value at a path that is known to exist."""
-    # Latin-1 keeps character offsets equal to byte offsets.
     text = data.decode("latin-1")
-    found = Member(0, text.index("{"), len(text))
+    found = text.index("{"), len(text)
     for step in path:
         # Of two equal keys, parsers keep the last.
-        found = {member.key: member for member in members(text, found.start)}.get(step, found)
-    return found.start, found.end
+        named = ((member.key, member.span) for member in members(text, found[0]))
+        children = enumerate(items(text, found[0])) if isinstance(step, int) else named
+        found = dict[str | int, Span](children).get(step, found)
+    return found
 
 
 def safe_cut(arguments: str, limit: int) -> int:

@@ -12,6 +12,8 @@ from .model import ToolCall
 
 
 class CallState(StrEnum):
+    """How far a tool call has come."""
+
     OPEN = "open"
     ARGUMENTS = "arguments"
     DONE = "done"
@@ -34,7 +36,7 @@ _NEXT: dict[CallState, frozenset[CallState]] = {
 
 @dataclass(slots=True, eq=False)
 class CallProgress:
-    """Numbers are those of raw events."""
+    """A call in a response, with the numbers of the raw events that moved it on."""
 
     call: ToolCall
     # Its place in `Reading.calls`, by which events name it.

@@ -8,6 +8,8 @@ from ..json.exact import JsonPath
 
 
 class Kind(StrEnum):
+    """What a value in a raw event means."""
+
     TEXT = "text"
     REASONING = "reasoning"
     # The object that holds a call, or this raw event's share of it. Its value is None.
@@ -31,6 +33,8 @@ class Kind(StrEnum):
 
 @dataclass(slots=True)
 class Event:
+    """One meaningful value in a raw event."""
+
     kind: Kind
     # Of the raw event, from 1.
     number: int
@@ -44,7 +48,7 @@ class Event:
 
 
 @dataclass(slots=True)
-class Label:
+class EventLabel:
     """What identifies a raw event, as far as its protocol says."""
 
     type: str
@@ -52,3 +56,7 @@ class Label:
     response_id: str | None = None
     output_index: int | None = None
     call_id: str | None = None
+
+
+# Temporary: for packages that have not yet switched.
+Label = EventLabel

@@ -9,6 +9,8 @@ from .observations import Observation
 
 
 class Stop(StrEnum):
+    """Why a turn ended."""
+
     COMPLETE = "complete"
     TRUNCATED = "truncated"
     TOOL_CALL = "tool_call"
@@ -18,6 +20,8 @@ class Stop(StrEnum):
 
 
 class ToolKind(StrEnum):
+    """Who defines a tool, and who runs it."""
+
     # The client runs it, on JSON arguments.
     FUNCTION = "function"
     # The client runs it, on free text.
@@ -35,6 +39,8 @@ class ToolKind(StrEnum):
 
 @dataclass(slots=True)
 class Text:
+    """Text that a user wrote or a model answered."""
+
     text: str
     path: JsonPath = field(default=(), compare=False)
     item_id: str | None = field(default=None, compare=False)
@@ -42,6 +48,8 @@ class Text:
 
 @dataclass(slots=True)
 class Reasoning:
+    """A model's thinking, or its summary of it."""
+
     text: str
     id: str | None = None
     # The opaque token that must come back with it: a signature, or encrypted content.
@@ -51,6 +59,8 @@ class Reasoning:
 
 @dataclass(slots=True)
 class ToolCall:
+    """A model's request to run a tool."""
+
     # Opaque. None where none was sent.
     id: str | None
     name: str
@@ -66,6 +76,8 @@ class ToolCall:
 
 @dataclass(slots=True)
 class ToolResult:
+    """What a tool gave back, as the client sent it."""
+
     call_id: str | None
     # As text; compact JSON where an object was sent.
     content: str
@@ -89,6 +101,8 @@ Part = Text | Reasoning | ToolCall | ToolResult | Other
 
 @dataclass(slots=True)
 class Message:
+    """One entry of a request's history."""
+
     # "system", "user", "assistant" or "tool"; a role that the protocol lacks stays as it was sent.
     role: str
     parts: list[Part]
@@ -102,6 +116,8 @@ class Message:
 
 @dataclass(slots=True)
 class Tool:
+    """A tool that a request offers."""
+
     name: str
     description: str = ""
     # JSON Schema, into which Gemini's dialect is translated. None where there is none.
@@ -113,6 +129,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class ToolChoice:
+    """Which tools the model may, or must, call."""
+
     # "auto", "none" or "required".
     mode: str = "auto"
     # When not empty, the only tools that may be called.
@@ -121,6 +139,8 @@ class ToolChoice:
 
 @dataclass(slots=True)
 class Conversation:
+    """What a request asks of a model."""
+
     model: str = ""
     instructions: str = ""
     messages: list[Message] = field(default_factory=list[Message])
@@ -159,6 +179,8 @@ class Preferences(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """A turn's token counts."""
+
     input: int | None
     output: int | None
 

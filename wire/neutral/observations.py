@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class Deviation(StrEnum):
+    """A way in which traffic departs from its protocol."""
+
     EVENT_NOT_JSON = "event-not-json"
     EVENT_MALFORMED = "event-malformed"
     EVENT_OUT_OF_ORDER = "event-out-of-order"
@@ -46,6 +48,8 @@ class Deviation(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Observation:
+    """A deviation, and where it was seen."""
+
     deviation: Deviation
     message: str
     # The raw event's number. None in a request.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..adapters.base.envelope import Envelope
+from ..adapters.base.envelope import Envelope, EventWrapper
 from ..framing.framer import Framer, Framing, RawEvent
 from ..framing.frames import FRAMERS, split
 from ..json.exact import dumps
@@ -20,15 +20,18 @@ class EventFormat(NamedTuple):
     def framer(self) -> Framer:
         return FRAMERS[self.framing]
 
+    @property
+    def wrapper(self) -> EventWrapper | None:
+        return None if self.framing is Framing.WHOLE else self.envelope.wrapper
+
     def split(self, body: bytes) -> list[RawEvent]:
         events = split(body, self.framing)
-        return list(map(self.unwrapped, events)) if self.envelope.wrapper else events
+        return list(map(self.unwrapped, events)) if self.wrapper else events
 
     def unwrapped(self, raw: RawEvent) -> RawEvent:
-        wrapper = self.envelope.wrapper
-        if not wrapper or raw.data is None or raw.is_error or self.framing is Framing.WHOLE:
+        if not self.wrapper or raw.data is None or raw.is_error:
             return raw
-        name, data = wrapper.unwrap(raw.name, raw.data)
+        name, data = self.wrapper.unwrap(raw.name, raw.data)
         return replace(raw, name=name, data=data)
 
     def encode(self, event: Json) -> bytes:
@@ -43,6 +46,4 @@ class EventFormat(NamedTuple):
         return self.framer.replace(body, raw, self._wrapped(raw.name, data)[1])
 
     def _wrapped(self, name: str, data: bytes) -> tuple[str, bytes]:
-        wrapper = self.envelope.wrapper
-        wraps = wrapper and self.framing is not Framing.WHOLE
-        return wrapper.wrap(name, data) if wrapper and wraps else (name, data)
+        return self.wrapper.wrap(name, data) if self.wrapper else (name, data)

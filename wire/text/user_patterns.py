@@ -13,6 +13,8 @@ def deadline_for(size: int) -> float:
 
 
 class UserPattern:
+    """An expression from a flag, which is stopped if it runs past a deadline."""
+
     def __init__(self, flag: str, expression: str) -> None:
         # Unlike `re`, it can be stopped. It is slow to import, and most runs have no use for it.
         import regex

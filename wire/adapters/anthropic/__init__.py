@@ -18,8 +18,7 @@ def _load() -> "Codec":
     from ..base.codec import Codec
     from . import edit, request, response, write
 
-    counters, editor = ("input_tokens", "output_tokens", "total_tokens"), edit.MessageEditor()
-    return Codec(request, response.MessageAssembler, response.STOPS, counters, write, editor)
+    return Codec(request, response.MessageAssembler, response.STOPS, write, edit.MessageEditor())
 
 
 DIALECT = Dialect(

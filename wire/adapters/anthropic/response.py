@@ -8,7 +8,7 @@ from ...http.exchange import Request
 from ...json.exact import JsonPath
 from ...json.shapes import Json, as_int, as_object, as_text, excerpt, objects, text_at
 from ...neutral.call_states import CallProgress
-from ...neutral.events import Kind, Label
+from ...neutral.events import EventLabel, Kind
 from ...neutral.model import Part, Reasoning, Stop, Text, ToolCall, ToolKind
 from ...neutral.observations import Deviation
 from ..base.assembler import Assembler, Reading
@@ -60,10 +60,10 @@ class MessageAssembler(Assembler):
         }
 
     @staticmethod
-    def label(payload: Json) -> Label:
+    def label(payload: Json) -> EventLabel:
         message = as_object(payload.get("message")) or payload
         kind, index = text_at(payload, "type"), as_int(payload.get("index"))
-        return Label(kind, None, as_text(message.get("id")), index)
+        return EventLabel(kind, None, as_text(message.get("id")), index)
 
     def take(self, payload: Json, name: str) -> None:
         kind = text_at(payload, "type") or name

@@ -18,14 +18,18 @@ from ..base.composition import (
     NO_PARAMETERS,
     arguments_object,
     client_tools,
+    declaration,
     fragments,
+    grouped_messages,
     stop_reason,
+    usage_object,
     words,
 )
 
 ID_PREFIX = "msg_"
 CALL_ID_PREFIX = "toolu_"
 SIGNS_CALLS = False
+COUNTERS = ("input_tokens", "output_tokens", "total_tokens")
 STOP_REASONS = {
     Stop.COMPLETE: "end_turn",
     Stop.TRUNCATED: "max_tokens",
@@ -47,39 +51,24 @@ def request_body(conversation: Conversation) -> Json:
         # The protocol cannot allow a subset, so only that subset is offered.
         offered = [tool for tool in offered if tool.name in choice.names]
     tools = [
-        present(
-            name=tool.name,
-            description=tool.description or None,
+        declaration(
+            tool,
             input_schema=NO_PARAMETERS if tool.schema is None else tool.schema,
             strict=tool.strict or None,
         )
         for tool in offered
     ]
+    messages = grouped_messages(conversation, _blocks)
     return present(
         model=conversation.model,
         max_tokens=conversation.max_tokens or DEFAULT_MAX_TOKENS,
         system=conversation.instructions or None,
-        messages=_messages(conversation),
+        messages=[{"role": role, "content": blocks} for role, blocks in messages],
         tools=tools or None,
         tool_choice=_tool_choice(conversation) if tools else None,
         thread={"type": "continue", "previous_message_id": previous} if previous else None,
         stream=conversation.stream or None,
     )
-
-
-def _messages(conversation: Conversation) -> list[Json]:
-    messages: list[Json] = []
-    after_results = False
-    for message in conversation.messages:
-        blocks = _blocks(message.parts)
-        if message.role == "tool" and after_results:
-            # The results of one turn's calls must share a message.
-            messages[-1]["content"] += blocks
-        elif blocks:
-            role = "user" if message.role == "tool" else message.role
-            messages.append({"role": role, "content": blocks})
-            after_results = message.role == "tool"
-    return messages
 
 
 def _forces_one(conversation: Conversation) -> bool:
@@ -120,7 +109,6 @@ def content_block(part: Part) -> Json | None:
 
 
 def whole(asked: Json, conversation: Conversation, turn: Turn) -> Json:
-    usage = turn.usage and present(input_tokens=turn.usage.input, output_tokens=turn.usage.output)
     return {
         "id": turn.id,
         "type": "message",
@@ -129,7 +117,7 @@ def whole(asked: Json, conversation: Conversation, turn: Turn) -> Json:
         "content": _blocks(turn.parts),
         "stop_reason": stop_reason(turn, STOP_REASONS),
         "stop_sequence": None,
-        **present(usage=usage),
+        **present(usage=usage_object(turn.usage, *COUNTERS[:2])),
     }
 
 

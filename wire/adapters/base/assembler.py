@@ -9,7 +9,7 @@ from ...http.exchange import Request
 from ...json.exact import JsonPath
 from ...json.shapes import Json, as_int, as_object, as_sent, as_text, excerpt, text_at
 from ...neutral.call_states import CallProgress, CallState
-from ...neutral.events import Event, Kind, Label
+from ...neutral.events import Event, EventLabel, Kind
 from ...neutral.model import Reasoning, Stop, Text, ToolCall, ToolKind, Turn, Usage
 from ...neutral.observations import Deviation, Observation
 from .adapter import Adapter
@@ -63,7 +63,7 @@ class Assembler(ABC):
         self.reading = reading
         self.request = request
         self.dialect = dialect = reading.adapter.dialect
-        self.stops, self.counters = dialect.codec.stops, dialect.codec.counters
+        self.stops, self.counters = dialect.codec.stops, dialect.codec.writer.COUNTERS
         self.padding = dialect.grammar.padding
         self.turn = reading.turn
         self.events = reading.events
@@ -80,7 +80,7 @@ class Assembler(ABC):
 
     @staticmethod
     @abstractmethod
-    def label(payload: Json) -> Label: ...
+    def label(payload: Json) -> EventLabel: ...
 
     @property
     def takes_runs(self) -> bool:
@@ -105,6 +105,10 @@ class Assembler(ABC):
             progress.advance(CallState.CANCELLED)
             if progress.fragments and progress.call.arguments is None:
                 progress.call.arguments = assembled(progress)
+        # Not every dialect has a stop reason of its own for a call.
+        made_calls = self.turn.stop is Stop.COMPLETE and self.reading.calls
+        if made_calls and Stop.TOOL_CALL not in self.stops.values():
+            self.turn.stop = Stop.TOOL_CALL
         if self.turn.error is not None:
             self.turn.stop = Stop.ERROR
         for _, other in sorted(self._alternatives.items()):
@@ -126,7 +130,8 @@ class Assembler(ABC):
         if all(seen.deviation is not deviation for seen in observations):
             observations.append(Observation(deviation, message, self.number))
 
-    def spoil(self, progress: CallProgress, deviation: Deviation, message: str) -> None:
+    def damage(self, progress: CallProgress, deviation: Deviation, message: str) -> None:
+        """Observes a deviation after which the call's name or arguments cannot be trusted."""
         progress.damaged = True
         self.observe(deviation, message)
 
@@ -178,7 +183,7 @@ class Assembler(ABC):
 
     def reopened(self, progress: CallProgress) -> None:
         message = f"more arguments came for {excerpt(progress.call.name)} after it was done"
-        self.spoil(progress, Deviation.CALL_REOPENED, message)
+        self.damage(progress, Deviation.CALL_REOPENED, message)
 
     def finish_call(self, progress: CallProgress) -> None:
         if progress.advance(CallState.DONE):
@@ -190,7 +195,7 @@ class Assembler(ABC):
 
     def wrong_type(self, progress: CallProgress, value: Any, wanted: str) -> None:
         message = f"the arguments must be {wanted}, but are {excerpt(value)}"
-        self.spoil(progress, Deviation.ARGUMENTS_WRONG_TYPE, message)
+        self.damage(progress, Deviation.ARGUMENTS_WRONG_TYPE, message)
 
     def identify(self, response_id: Any, model: Any) -> None:
         self.turn.id = self.turn.id or as_text(response_id) or None
@@ -208,6 +213,13 @@ class Assembler(ABC):
     def after_finish(self) -> None:
         message = f"content came after the stop reason of event {self.reading.stopped}"
         self.observe(Deviation.CONTENT_AFTER_FINISH, message)
+
+    def changed(self, deviation: Deviation, what: str, earlier: Any, now: Any) -> None:
+        self.observe(deviation, f"{what} {excerpt(earlier)} became {excerpt(now)}")
+
+    def name_late(self, progress: CallProgress, name: str) -> None:
+        message = f"the name {excerpt(name)} came after event {progress.opened} opened its call"
+        self.observe(Deviation.CALL_NAME_LATE, message)
 
     def wrong_index(self, message: str, of_call: bool) -> None:
         self.observe(Deviation.CALL_INDEX if of_call else Deviation.BLOCK_INDEX, message)

@@ -44,6 +44,11 @@ class DialectWriter(Protocol):
         """Whether a turn's signature is on its first call."""
         ...
 
+    @property
+    def COUNTERS(self) -> tuple[str, str, str]:
+        """The names of the input, output and total token counters."""
+        ...
+
     def reasoning(self, text: str, signature: str) -> Reasoning:
         """Reasoning with the id and the signature that the dialect gives it, if any."""
         ...
@@ -60,7 +65,5 @@ class Codec(NamedTuple):
     assembler: "type[Assembler]"
     # The meaning of each stop reason.
     stops: Mapping[str, Stop]
-    # The names of the input, output and total token counters.
-    counters: tuple[str, str, str]
     writer: DialectWriter
     editor: "Editor"

@@ -1,11 +1,12 @@
 """What the writers share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import blake2b
+from typing import Any
 
-from ...json.shapes import Json, json_object
-from ...neutral.model import Conversation, Stop, Tool, ToolCall, ToolKind, Turn
+from ...json.shapes import Json, json_object, present
+from ...neutral.model import Conversation, Part, Stop, Tool, ToolCall, ToolKind, Turn, Usage
 
 NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 
@@ -33,6 +34,33 @@ def arguments_object(call: ToolCall) -> Json:
 def client_tools(conversation: Conversation) -> list[Tool]:
     """The tools that the client defines. The neutral model lacks the settings of the others."""
     return [t for t in conversation.tools if t.kind in (ToolKind.FUNCTION, ToolKind.CUSTOM)]
+
+
+def declaration(tool: Tool, **members: Any) -> Json:
+    """A tool's name and description, and then the dialect's own members that are not None."""
+    return present(name=tool.name, description=tool.description or None, **members)
+
+
+def grouped_messages(
+    conversation: Conversation, write: Callable[[list[Part]], list[Json]]
+) -> list[tuple[str, list[Json]]]:
+    """Roles and written parts, for dialects in which one user message holds a turn's results."""
+    groups: list[tuple[str, list[Json]]] = []
+    for message in conversation.messages:
+        parts = write(message.parts)
+        if message.role == "tool" and groups and groups[-1][0] == "tool":
+            groups[-1][1].extend(parts)
+        elif parts:
+            groups.append((message.role, parts))
+    return [("user" if role == "tool" else role, parts) for role, parts in groups]
+
+
+def usage_object(usage: Usage | None, *counters: str) -> Json | None:
+    """`counters` names the input, the output and, if the dialect has one, the total."""
+    if usage is None:
+        return None
+    counts = (usage.input, usage.output, (usage.input or 0) + (usage.output or 0))
+    return present(**dict(zip(counters, counts, strict=False)))
 
 
 def stop_reason(turn: Turn, reasons: Mapping[Stop, str]) -> str | None:

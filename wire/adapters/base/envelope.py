@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from ...framing.framer import Framing
 from ...hosts import Vendor
-from ...json.shapes import Json, text_at
+from ...json.shapes import Json
 
 if TYPE_CHECKING:
     from ...http.endpoints import Endpoint
@@ -130,11 +130,6 @@ class Envelope(ABC):
 
     def with_model(self, path: str, model: str) -> str:
         return re.sub(self.model_in_path, quote(model.removeprefix("models/"), safe="@"), path)
-
-
-def event_type(event: Json) -> str:
-    """For envelopes whose events are named by their type."""
-    return text_at(event, "type")
 
 
 def models_answer(

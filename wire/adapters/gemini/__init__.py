@@ -17,9 +17,9 @@ def _load() -> "Codec":
     from ..base.codec import Codec
     from . import edit, request, response, write
 
-    counters = ("promptTokenCount", "candidatesTokenCount", "totalTokenCount")
-    editor = edit.CandidateEditor()
-    return Codec(request, response.CandidateAssembler, response.STOPS, counters, write, editor)
+    return Codec(
+        request, response.CandidateAssembler, response.STOPS, write, edit.CandidateEditor()
+    )
 
 
 DIALECT = Dialect(

@@ -63,8 +63,8 @@ def _parts(payload: Json) -> list[Json]:
 
 def _chunk(model: Json, part: Json) -> Json:
     """A chunk with another's id and model."""
-    envelope = {key: model[key] for key in ("modelVersion", "responseId") if key in model}
-    return {"candidates": [{"content": {"parts": [part], "role": "model"}, "index": 0}], **envelope}
+    identity = {key: model[key] for key in ("modelVersion", "responseId") if key in model}
+    return {"candidates": [{"content": {"parts": [part], "role": "model"}, "index": 0}], **identity}
 
 
 def _sign_first_call(draft: Draft, changed: set[int]) -> None:

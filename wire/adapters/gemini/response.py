@@ -4,9 +4,18 @@ from typing import final
 
 from ...http.exchange import Request
 from ...json.exact import JsonPath
-from ...json.shapes import Json, as_int, as_list, as_object, as_sent, as_text, objects, text_at
+from ...json.shapes import (
+    Json,
+    as_int,
+    as_object,
+    as_sent,
+    as_text,
+    objects,
+    text_at,
+    value_at,
+)
 from ...neutral.call_states import CallProgress
-from ...neutral.events import Kind, Label
+from ...neutral.events import EventLabel, Kind
 from ...neutral.model import Reasoning, Stop
 from ...neutral.observations import Deviation
 from ..base.assembler import Assembler, Reading
@@ -42,13 +51,13 @@ class CandidateAssembler(Assembler):
         self._continuing: CallProgress | None = None
 
     @staticmethod
-    def label(payload: Json) -> Label:
-        candidate = as_object(next(iter(as_list(payload.get("candidates"))), None))
+    def label(payload: Json) -> EventLabel:
+        candidate = as_object(value_at(payload, ("candidates", 0)))
         parts = objects(member(candidate.get("content"), "parts"))
         kinds = dict.fromkeys(key for _, part in parts for key in part if "ignature" not in key)
         kind = "error" if payload.get("error") else "+".join(kinds) or "chunk"
         index = as_int(candidate.get("index", 0)) if candidate else None
-        return Label(kind, None, as_text(member(payload, "responseId")), index)
+        return EventLabel(kind, None, as_text(member(payload, "responseId")), index)
 
     def take(self, payload: Json, name: str) -> None:
         response_id = member(payload, "responseId")
@@ -139,9 +148,6 @@ class CandidateAssembler(Assembler):
         for progress in self.reading.calls:
             if partials := [e.value for e in progress.fragments if e.kind is Kind.ARGUMENT_VALUE]:
                 self._assemble(progress, partials)
-        # Gemini has no stop reason of its own for a call.
-        if self.turn.stop is Stop.COMPLETE and self.reading.calls:
-            self.turn.stop = Stop.TOOL_CALL
         super().close()
 
     def _assemble(self, progress: CallProgress, partials: list[Json]) -> None:
@@ -150,4 +156,4 @@ class CandidateAssembler(Assembler):
         except ValueError as error:
             progress.call.arguments = ""
             message = f"a partial argument has a jsonPath that cannot be used: {error}"
-            self.spoil(progress, Deviation.EVENT_MALFORMED, message)
+            self.damage(progress, Deviation.EVENT_MALFORMED, message)

@@ -14,11 +14,20 @@ from ...neutral.model import (
     ToolResult,
     Turn,
 )
-from ..base.composition import arguments_object, client_tools, stop_reason, words
+from ..base.composition import (
+    arguments_object,
+    client_tools,
+    declaration,
+    grouped_messages,
+    stop_reason,
+    usage_object,
+    words,
+)
 
 ID_PREFIX = ""
 CALL_ID_PREFIX = ""
 SIGNS_CALLS = True
+COUNTERS = ("promptTokenCount", "candidatesTokenCount", "totalTokenCount")
 STOP_REASONS = {
     Stop.COMPLETE: "STOP",
     Stop.TRUNCATED: "MAX_TOKENS",
@@ -34,12 +43,8 @@ def reasoning(text: str, signature: str) -> Reasoning:
 
 def request_body(conversation: Conversation) -> Json:
     system, limit = conversation.instructions, conversation.max_tokens
-    declarations = [
-        present(
-            name=tool.name, description=tool.description or None, parametersJsonSchema=tool.schema
-        )
-        for tool in client_tools(conversation)
-    ]
+    tools = client_tools(conversation)
+    declarations = [declaration(tool, parametersJsonSchema=tool.schema) for tool in tools]
     return present(
         contents=_contents(conversation),
         systemInstruction={"parts": [{"text": system}]} if system else None,
@@ -50,20 +55,16 @@ def request_body(conversation: Conversation) -> Json:
 
 
 def _contents(conversation: Conversation) -> list[Json]:
-    contents: list[Json] = []
     names: dict[str | None, str] = {}
-    after_results = False
-    for message in conversation.messages:
-        names |= {part.id: part.name for part in message.parts if isinstance(part, ToolCall)}
-        parts = _parts(message.parts, names)
-        if message.role == "tool" and after_results:
-            # The results of one turn's calls must share a content.
-            contents[-1]["parts"] += parts
-        elif parts:
-            role = "model" if message.role == "assistant" else "user"
-            contents.append({"role": role, "parts": parts})
-            after_results = message.role == "tool"
-    return contents
+
+    def write(parts: list[Part]) -> list[Json]:
+        names.update({part.id: part.name for part in parts if isinstance(part, ToolCall)})
+        return _parts(parts, names)
+
+    return [
+        {"role": "model" if role == "assistant" else "user", "parts": parts}
+        for role, parts in grouped_messages(conversation, write)
+    ]
 
 
 def _tool_config(conversation: Conversation) -> Json | None:
@@ -127,12 +128,7 @@ def _chunk(turn: Turn, parts: list[Json], last: bool = False) -> Json:
         finishReason=stop_reason(turn, STOP_REASONS) if last else None,
         index=0,
     )
-    usage = turn.usage if last else None
-    counts = usage and present(
-        promptTokenCount=usage.input,
-        candidatesTokenCount=usage.output,
-        totalTokenCount=(usage.input or 0) + (usage.output or 0),
-    )
+    counts = usage_object(turn.usage, *COUNTERS) if last else None
     return present(
         candidates=[candidate], usageMetadata=counts, modelVersion=turn.model, responseId=turn.id
     )

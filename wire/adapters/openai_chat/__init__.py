@@ -19,10 +19,7 @@ def _load() -> "Codec":
     from ..base.codec import Codec
     from . import edit, request, response, write
 
-    counters = ("prompt_tokens", "completion_tokens", "total_tokens")
-    return Codec(
-        request, response.ChatAssembler, response.STOPS, counters, write, edit.ChatEditor()
-    )
+    return Codec(request, response.ChatAssembler, response.STOPS, write, edit.ChatEditor())
 
 
 DIALECT = Dialect(

@@ -80,8 +80,8 @@ class ChatEditor(Editor):
 
 def _chunk(model: Json, delta: Json) -> Json:
     """A chunk with another's id, time and model."""
-    envelope = {key: model[key] for key in ("id", "object", "created", "model") if key in model}
-    return envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    identity = {key: model[key] for key in ("id", "object", "created", "model") if key in model}
+    return identity | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
 
 
 def _apart(call: Json) -> list[Json]:

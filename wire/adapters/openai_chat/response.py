@@ -7,16 +7,16 @@ from ...json.exact import JsonPath
 from ...json.shapes import (
     Json,
     as_int,
-    as_list,
     as_object,
     as_text,
     excerpt,
     joined_text,
     objects,
     text_at,
+    value_at,
 )
 from ...neutral.call_states import CallProgress
-from ...neutral.events import Kind, Label
+from ...neutral.events import EventLabel, Kind
 from ...neutral.model import Other, Stop
 from ...neutral.observations import Deviation, Observation
 from ..base.assembler import Assembler, Reading
@@ -53,10 +53,10 @@ class ChatAssembler(Assembler):
         reading.content_shape = "missing"
 
     @staticmethod
-    def label(payload: Json) -> Label:
-        choice = as_object(next(iter(as_list(payload.get("choices"))), None))
+    def label(payload: Json) -> EventLabel:
+        choice = as_object(value_at(payload, ("choices", 0)))
         kind = "error" if payload.get("error") else text_at(payload, "object")
-        return Label(kind, None, as_text(payload.get("id")), as_int(choice.get("index")))
+        return EventLabel(kind, None, as_text(payload.get("id")), as_int(choice.get("index")))
 
     def take(self, payload: Json, name: str) -> None:
         if self.reading.terminal:
@@ -108,14 +108,13 @@ class ChatAssembler(Assembler):
     def _identify_chunk(self, chunk: Json) -> None:
         self._chunk_id = chunk.get("id")
         if self._chunk_id and self.turn.id and self._chunk_id != self.turn.id:
-            choice = as_object(next(iter(as_list(chunk.get("choices"))), None))
+            choice = as_object(value_at(chunk, ("choices", 0)))
             # Some servers give every chunk a new id. A retry also starts the message afresh.
             kept_its_id = self.number > 2 and not self.reading.observations
             if kept_its_id and self.turn.parts and as_object(choice.get("delta")).get("role"):
                 self.spliced()
             else:
-                message = f"the id {excerpt(self.turn.id)} became {excerpt(self._chunk_id)}"
-                self.observe(Deviation.CHUNK_ID_CHANGED, message)
+                self.changed(Deviation.CHUNK_ID_CHANGED, "the id", self.turn.id, self._chunk_id)
         self.identify(self._chunk_id, chunk.get("model"))
 
     def take_done_marker(self) -> None:
@@ -270,8 +269,7 @@ class ChatAssembler(Assembler):
         elif call_id == earlier:
             self.observe(Deviation.CALL_ID_REPEATED, f"the id {excerpt(call_id)} is sent again")
         elif call_id:
-            message = f"the call's id {excerpt(earlier)} became {excerpt(call_id)}"
-            self.observe(Deviation.CALL_ID_CHANGED, message)
+            self.changed(Deviation.CALL_ID_CHANGED, "the call's id", earlier, call_id)
 
     def _take_function(
         self, progress: CallProgress, function: Json, key: str, path: JsonPath
@@ -296,8 +294,7 @@ class ChatAssembler(Assembler):
             self.observe(Deviation.CALL_NAME_REPEATED, f"the name {excerpt(name)} is sent again")
             return
         if progress.opened != self.number and (progress.fragments or not progress.call.name):
-            message = f"the name {excerpt(name)} came after event {progress.opened} opened its call"
-            self.observe(Deviation.CALL_NAME_LATE, message)
+            self.name_late(progress, name)
         progress.call.name += name
 
 

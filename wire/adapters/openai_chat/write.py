@@ -14,14 +14,21 @@ from ...neutral.model import (
     ToolKind,
     ToolResult,
     Turn,
-    Usage,
 )
-from ..base.composition import client_tools, fragments, stop_reason, words
+from ..base.composition import (
+    client_tools,
+    declaration,
+    fragments,
+    stop_reason,
+    usage_object,
+    words,
+)
 from ..base.envelope import CREATED
 
 ID_PREFIX = "chatcmpl-"
 CALL_ID_PREFIX = "call_"
 SIGNS_CALLS = False
+COUNTERS = ("prompt_tokens", "completion_tokens", "total_tokens")
 STOP_REASONS = {
     Stop.COMPLETE: "stop",
     Stop.TRUNCATED: "length",
@@ -88,13 +95,10 @@ def call_object(call: ToolCall, arguments: str) -> Json:
 
 def _tool(tool: Tool) -> Json:
     kind, _ = _kind(tool.kind)
-    definition = present(
-        name=tool.name,
-        description=tool.description or None,
-        parameters=tool.schema,
-        strict=tool.strict or None,
-    )
-    return {"type": kind, kind: definition}
+    return {
+        "type": kind,
+        kind: declaration(tool, parameters=tool.schema, strict=tool.strict or None),
+    }
 
 
 def _tool_choice(conversation: Conversation) -> Json | str | None:
@@ -118,7 +122,9 @@ def whole(asked: Json, conversation: Conversation, turn: Turn) -> Json:
         "logprobs": None,
         "finish_reason": stop_reason(turn, STOP_REASONS),
     }
-    return _envelope(turn, "chat.completion", [choice]) | present(usage=_usage(turn.usage))
+    return _completion(turn, "chat.completion", [choice]) | present(
+        usage=usage_object(turn.usage, *COUNTERS)
+    )
 
 
 def events(asked: Json, conversation: Conversation, turn: Turn) -> Iterator[Json]:
@@ -134,7 +140,9 @@ def events(asked: Json, conversation: Conversation, turn: Turn) -> Iterator[Json
         return
     yield _chunk(turn, {}, stop_reason(turn, STOP_REASONS))
     if conversation.wants_usage and turn.usage:
-        yield _envelope(turn, "chat.completion.chunk", []) | {"usage": _usage(turn.usage)}
+        yield _completion(turn, "chat.completion.chunk", []) | {
+            "usage": usage_object(turn.usage, *COUNTERS)
+        }
 
 
 def call_deltas(call: ToolCall, index: int) -> Iterator[Json]:
@@ -146,10 +154,10 @@ def call_deltas(call: ToolCall, index: int) -> Iterator[Json]:
 
 def _chunk(turn: Turn, delta: Json, finish: str | None = None) -> Json:
     choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
-    return _envelope(turn, "chat.completion.chunk", [choice])
+    return _completion(turn, "chat.completion.chunk", [choice])
 
 
-def _envelope(turn: Turn, kind: str, choices: list[Json]) -> Json:
+def _completion(turn: Turn, kind: str, choices: list[Json]) -> Json:
     return {
         "id": turn.id,
         "object": kind,
@@ -157,11 +165,3 @@ def _envelope(turn: Turn, kind: str, choices: list[Json]) -> Json:
         "model": turn.model,
         "choices": choices,
     }
-
-
-def _usage(usage: Usage | None) -> Json | None:
-    return usage and present(
-        prompt_tokens=usage.input,
-        completion_tokens=usage.output,
-        total_tokens=(usage.input or 0) + (usage.output or 0),
-    )

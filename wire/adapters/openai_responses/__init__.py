@@ -19,8 +19,7 @@ def _load() -> "Codec":
     from ..base.codec import Codec
     from . import edit, request, response, write
 
-    counters, editor = ("input_tokens", "output_tokens", "total_tokens"), edit.ResponseEditor()
-    return Codec(request, response.ResponseAssembler, response.STOPS, counters, write, editor)
+    return Codec(request, response.ResponseAssembler, response.STOPS, write, edit.ResponseEditor())
 
 
 DIALECT = Dialect(

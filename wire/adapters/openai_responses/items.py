@@ -9,6 +9,8 @@ from ...neutral.model import Other, Part, Reasoning, ToolCall, ToolKind, ToolRes
 
 @dataclass(frozen=True, slots=True)
 class CallForm:
+    """How one type of item holds a call."""
+
     kind: ToolKind
     # The key of the arguments.
     key: str

@@ -10,7 +10,7 @@ from ...json.exact import JsonPath
 from ...json.shapes import Json, as_sent, as_text, excerpt, objects, parse, text_at
 from ...neutral.call_states import CallProgress
 from ...neutral.events import Kind
-from ...neutral.model import Other, Part, Reasoning, Stop, Text, ToolKind
+from ...neutral.model import Other, Part, Reasoning, Text, ToolKind
 from ...neutral.observations import Deviation
 from ..base.assembler import Assembler, Reading, assembled, whole_text
 from .items import call_name, client_call_form, item_part
@@ -20,7 +20,9 @@ TextKey = tuple[str, int]
 
 
 @dataclass(slots=True, eq=False)
-class Item:
+class OutputItem:
+    """One item of the output, as the events so far have stated it."""
+
     type: str
     id: str | None
     # Its latest full statement.
@@ -47,23 +49,22 @@ class Item:
 
 
 class OutputAssembler(Assembler, ABC):
+    """Compares each statement of an item with the earlier ones."""
+
     def __init__(self, reading: Reading, request: Request) -> None:
         super().__init__(reading, request)
         # Whether earlier events were asked to be left out, so that no sum of deltas can be judged.
         self.resumed = "starting_after=" in request.endpoint.query
-        self.items: list[Item] = []
-        self.by_index: dict[int, Item] = {}
-        self.by_id: dict[str, Item] = {}
+        self.items: list[OutputItem] = []
+        self.by_index: dict[int, OutputItem] = {}
+        self.by_id: dict[str, OutputItem] = {}
 
     def close(self) -> None:
         self.turn.parts = [part for item in self.items for part in item.parts()]
-        # Responses has no status of its own for a call.
-        if self.turn.stop is Stop.COMPLETE and self.reading.calls:
-            self.turn.stop = Stop.TOOL_CALL
         super().close()
 
-    def register(self, sent: Json, index: int | None) -> Item:
-        item = Item(text_at(sent, "type"), as_text(sent.get("id")), sent)
+    def register(self, sent: Json, index: int | None) -> OutputItem:
+        item = OutputItem(text_at(sent, "type"), as_text(sent.get("id")), sent)
         if form := client_call_form(sent):
             item.progress = self.open_call(form.kind)
             item.progress.call.item_id = item.id
@@ -73,9 +74,9 @@ class OutputAssembler(Assembler, ABC):
             self.by_id[item.id] = item
         return item
 
-    def check_id(self, item: Item, item_id: str | None, deviation: Deviation) -> None:
+    def check_id(self, item: OutputItem, item_id: str | None, deviation: Deviation) -> None:
         if item.id and item_id and item_id != item.id:
-            self.observe(deviation, f"the item's id {excerpt(item.id)} became {excerpt(item_id)}")
+            self.changed(deviation, "the item's id", item.id, item_id)
             item.renamed = True
 
     def take_output(self, response: Json, path: JsonPath, complete: bool) -> None:
@@ -104,7 +105,7 @@ class OutputAssembler(Assembler, ABC):
         elif complete:
             self._report_lost(unlisted)
 
-    def _compare_item(self, item: Item, sent: Json, complete: bool) -> None:
+    def _compare_item(self, item: OutputItem, sent: Json, complete: bool) -> None:
         if not item.renamed:
             # The SDK knows a call by its call_id, and raises if that has another item id.
             deviation = Deviation.ITEM_ID_CHANGED if item.progress else Deviation.FINAL_ID_CHANGED
@@ -114,15 +115,15 @@ class OutputAssembler(Assembler, ABC):
         if complete and matters and not item.closed and not self.resumed:
             self.observe(Deviation.BLOCK_NESTING, f"item {excerpt(item.id)} was never done")
 
-    def _report_lost(self, items: Iterable[Item]) -> None:
+    def _report_lost(self, items: Iterable[OutputItem]) -> None:
         for item in items:
             if item.progress:
                 message = f"the final output lacks the call to {excerpt(item.progress.call.name)}"
-                self.spoil(item.progress, Deviation.CALL_MISMATCH, message)
+                self.damage(item.progress, Deviation.CALL_MISMATCH, message)
             elif item.type == "message" and any(map(any, item.texts.values())):
                 self.observe(Deviation.TEXT_LOST, "the final output lacks the streamed message")
 
-    def state_item(self, item: Item, sent: Json, path: JsonPath, whole: bool) -> None:
+    def state_item(self, item: OutputItem, sent: Json, path: JsonPath, whole: bool) -> None:
         """Reads an item object, which is `whole` unless it only announces the item."""
         item.sent = sent
         if item.progress:
@@ -132,7 +133,7 @@ class OutputAssembler(Assembler, ABC):
                 for position, part in objects(sent.get(key)):
                     self.state_text(item, (key, position), part, (*path, key, position))
 
-    def state_text(self, item: Item, key: TextKey, holder: Json, path: JsonPath) -> None:
+    def state_text(self, item: OutputItem, key: TextKey, holder: Json, path: JsonPath) -> None:
         if (text := as_text(holder.get("text"))) is None:
             return
         kind = Kind.TEXT if item.type == "message" else Kind.REASONING
@@ -149,8 +150,7 @@ class OutputAssembler(Assembler, ABC):
         if (call_id := as_text(sent.get("call_id"))) is not None:
             self.emit(Kind.CALL_ID, (*path, "call_id"), call_id, progress, bool(call.id))
             if call.id and call_id != call.id:
-                message = f"the call's id {excerpt(call.id)} became {excerpt(call_id)}"
-                self.observe(Deviation.CALL_ID_CHANGED, message)
+                self.changed(Deviation.CALL_ID_CHANGED, "the call's id", call.id, call_id)
             call.id = call_id
         if call.kind is ToolKind.BUILT_IN:
             call.name = call_name(sent)
@@ -172,10 +172,9 @@ class OutputAssembler(Assembler, ABC):
         self.emit(Kind.CALL_NAME, (*path, "name"), name, progress, bool(call.name))
         if call.name and name != call.name:
             message = f"the call's name {excerpt(call.name)} became {excerpt(name)}"
-            self.spoil(progress, Deviation.CALL_MISMATCH, message)
+            self.damage(progress, Deviation.CALL_MISMATCH, message)
         elif not call.name and progress.opened != self.number and not self.resumed:
-            message = f"the name {excerpt(name)} came after event {progress.opened} opened its call"
-            self.observe(Deviation.CALL_NAME_LATE, message)
+            self.name_late(progress, name)
         call.name = name
 
     def state_arguments(self, progress: CallProgress, value: Any, path: JsonPath) -> None:
@@ -198,7 +197,7 @@ class OutputAssembler(Assembler, ABC):
         except ValueError:
             same = False
         if not same:
-            self.spoil(progress, Deviation.CALL_MISMATCH, _difference(earlier, final))
+            self.damage(progress, Deviation.CALL_MISMATCH, _difference(earlier, final))
 
 
 def _difference(earlier: str, final: str) -> str:

@@ -6,12 +6,12 @@ from typing import ClassVar, final
 from ...http.exchange import Request
 from ...json.exact import JsonPath
 from ...json.shapes import Json, as_int, as_object, as_text, excerpt, text_at
-from ...neutral.events import Event, Kind, Label
+from ...neutral.events import Event, EventLabel, Kind
 from ...neutral.model import Stop
 from ...neutral.observations import Deviation
 from ..base.assembler import Reading
 from . import TERMINALS
-from .output import Item, OutputAssembler, TextKey
+from .output import OutputAssembler, OutputItem, TextKey
 
 # The reason in `incomplete_details`, or else the status.
 STOPS = {
@@ -38,13 +38,13 @@ class ResponseAssembler(OutputAssembler):
         self._sequence_waived = any("sequence_number" in value for _, value in request.headers)
 
     @staticmethod
-    def label(payload: Json) -> Label:
+    def label(payload: Json) -> EventLabel:
         response_id = as_text((as_object(payload.get("response")) or payload).get("id"))
         sequence, index = (
             as_int(payload.get("sequence_number")),
             as_int(payload.get("output_index")),
         )
-        return Label(text_at(payload, "type"), sequence, response_id, index)
+        return EventLabel(text_at(payload, "type"), sequence, response_id, index)
 
     def take(self, payload: Json, name: str) -> None:
         kind = text_at(payload, "type")
@@ -112,13 +112,13 @@ class ResponseAssembler(OutputAssembler):
         self._note_index(event, item)
         self.state_item(item, sent, ("item",), whole=False)
 
-    def _note_index(self, event: Json, item: Item) -> None:
+    def _note_index(self, event: Json, item: OutputItem) -> None:
         if "output_index" not in event:
             self.observe(Deviation.FIELD_MISSING, f"{event['type']} has no output_index")
         elif item.progress:
             self.emit(Kind.CALL_INDEX, ("output_index",), event["output_index"], item.progress)
 
-    def _item_of(self, event: Json, kind: str, sent: Json | None = None) -> Item:
+    def _item_of(self, event: Json, kind: str, sent: Json | None = None) -> OutputItem:
         """The item that an event is about. `sent` is the item object, if it carries one."""
         item_id = as_text(sent.get("id") if sent else event.get("item_id"))
         index = as_int(event.get("output_index"))
@@ -207,8 +207,7 @@ class ResponseAssembler(OutputAssembler):
     def _follow_id(self, event: Json) -> None:
         response = as_object(event.get("response"))
         if self.turn.id and response.get("id") not in (None, self.turn.id):
-            message = f"the id {excerpt(self.turn.id)} became {excerpt(response['id'])}"
-            self.observe(Deviation.RESPONSE_ID_CHANGED, message)
+            self.changed(Deviation.RESPONSE_ID_CHANGED, "the id", self.turn.id, response["id"])
             self.turn.id = None
 
     def _finish(self, event: Json) -> None:

@@ -19,12 +19,13 @@ from ...neutral.model import (
     Turn,
     Usage,
 )
-from ..base.composition import client_tools, fragments, opaque_id, words
+from ..base.composition import client_tools, declaration, fragments, opaque_id, words
 from ..base.envelope import CREATED
 
 ID_PREFIX = "resp_"
 CALL_ID_PREFIX = "call_"
 SIGNS_CALLS = False
+COUNTERS = ("input_tokens", "output_tokens", "total_tokens")
 INCOMPLETE_REASONS = {Stop.TRUNCATED: "max_output_tokens", Stop.FILTERED: "content_filter"}
 # The settings that a response repeats from its request, with their defaults.
 _ECHOED: Json = {
@@ -103,7 +104,7 @@ def _tools(tools: list[Tool]) -> list[Json]:
 
 
 def _tool(tool: Tool) -> Json:
-    named = present(name=tool.name, description=tool.description or None)
+    named = declaration(tool)
     if tool.kind is ToolKind.CUSTOM:
         return {"type": "custom", **named}
     return {"type": "function", **named, "parameters": tool.schema, "strict": tool.strict}
