@@ -13,8 +13,8 @@ class Protocol(StrEnum):
 
 
 def __getattr__(name: str):
-    from .http import endpoints
-
     if name.startswith("__"):
         raise AttributeError(name)
+    from .http import endpoints
+
     return getattr(endpoints, name)
