@@ -3,11 +3,10 @@
 A new agent is one more entry in `AGENTS`. docs/matching.md describes the fields.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(NamedTuple):
     """Finds text that varies. Each pattern counts once in a block, and its named groups vary.
 
     A group that is named in `FOLDERS` also tells where that folder is.
@@ -23,8 +22,7 @@ class Label:
     xml_escaped: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Agent:
+class Agent(NamedTuple):
     """A coding agent, and the text in its requests that varies between runs."""
 
     name: str

@@ -1,32 +1,31 @@
 """How each vendor's SDKs find their provider and their key."""
 
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 # An API version, as a segment of a path.
 VERSION = r"/v\d\w*(?=/|$)"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Vendor:
+class Vendor(NamedTuple):
     """A model provider, as its SDKs know it."""
 
     base_url: str
-    # Patterns for its other hosts, such as one for each region.
-    other_hosts: tuple[str, ...] = ()
     # The first that is set counts.
     base_url_variables: tuple[str, ...]
     # The first is the one that every client reads.
     key_variables: tuple[str, ...]
-    # Those of them whose value is sent in some other way than the API key is.
-    token_variables: tuple[str, ...] = ()
     # Whether the SDK puts the whole path, with any API version, after the base URL itself.
     adds_version: bool
     # The API version, and a pattern for a base path that holds one already.
     version: str
     versioned: str
+    # Patterns for its other hosts, such as one for each region.
+    other_hosts: tuple[str, ...] = ()
+    # The key variables whose value is sent in some other way than the API key is.
+    token_variables: tuple[str, ...] = ()
 
     @property
     def api_key_variables(self) -> tuple[str, ...]:

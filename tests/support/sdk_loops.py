@@ -14,7 +14,7 @@ from google.genai import types
 
 from retape.proxy.routes import recording_routes
 from retape.proxy.session import Session
-from retape.proxy.setup import Setup
+from retape.proxy.setup import Faults, Live, Replay, Setup
 from retape.proxy.transports.server import Server
 
 SCHEMA = {
@@ -159,8 +159,8 @@ def mock_proxies():
         return asyncio.run_coroutine_threadsafe(work, loop).result(30)
 
     async def start(faults, cassettes):
-        routes = None if cassettes else recording_routes(["mock"], {})
-        setup = Setup(cassettes, routes, strict=True, faults=faults, keep=True, environ={})
+        mode = Replay(cassettes, strict=True) if cassettes else Live(recording_routes(["mock"], {}))
+        setup = Setup(mode, faults=Faults(faults), keep=True, environ={})
         session = Session(setup)
         scope = f"run{len(server.sessions)}"
         server.attach(session, scope)

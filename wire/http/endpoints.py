@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..adapters.base.adapter import Adapter
 from ..adapters.registry import ADAPTERS
@@ -12,8 +12,7 @@ from ..hosts import is_provider_host
 _URL = re.compile(r"([a-zA-Z][\w+.-]*://[^/?#]*)?([^?#]*)\??([^#]*)")
 
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     """What a URL asks of a provider."""
 
     path: str

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from .codec import Codec
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Contract:
+class Contract(NamedTuple):
     """Where the protocols' promises differ, in terms that a neutral rule can ask about."""
 
     # What ends a stream, as a finding names it.
