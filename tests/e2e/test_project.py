@@ -9,8 +9,8 @@ import tomllib
 import pytest
 from support import ROOT, clean_env, retape
 
-from retape.harness.settings.loader import load_settings
-from retape.harness.settings.model import Settings
+from retape.harness.settings.loader import find_settings
+from retape.harness.settings.model import NAMES
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -102,8 +102,6 @@ def test_the_pytest_page_runs(tmp_path):
 
 def test_the_settings_page_loads_and_lists_every_setting(tmp_path):
     (tmp_path / "retape.toml").write_text(*blocks("docs/settings.md", "toml"))
-    assert load_settings(tmp_path)["upstream"] == ["openai=https://api.groq.com/openai/v1"]
+    assert list(find_settings(tmp_path).upstream) == ["openai=https://api.groq.com/openai/v1"]
     page = (ROOT / "docs/settings.md").read_text()
-    assert [
-        name for name in Settings.model_fields if f"`{name.replace('_', '-')}`" not in page
-    ] == []
+    assert [name for name in NAMES if f"`{name.replace('_', '-')}`" not in page] == []
