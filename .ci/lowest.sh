@@ -15,5 +15,5 @@ python3 -m venv "$lowest"
 
 cd "$checkout"
 "$lowest/bin/pytest" -q -n auto --maxprocesses 8 -rfEs --junitxml "$1/lowest.xml" \
-  tests/proxy/test_{relay,upstream_connection,admission}.py \
+  tests/proxy/test_{relay,upstream_connection,admission,aiohttp_hooks}.py \
   tests/{replay/test_replay,store/test_cassettes,e2e/test_odd_surroundings,e2e/test_trust}.py

@@ -1,6 +1,7 @@
 # Installs the programs without which some tests skip, and puts them on PATH. Needs $scratch.
 
 missing=()
+command -v cc >/dev/null || missing+=(gcc libc6-dev)
 command -v chromium >/dev/null || missing+=(chromium)
 command -v ip >/dev/null || missing+=(iproute2)
 command -v npm >/dev/null || missing+=(npm)
