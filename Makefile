@@ -6,7 +6,7 @@ BIN := .venv/bin
 NEWER := .venv-https/bin
 PEERS := bench/.peers
 SECONDS ?= 60
-PYTEST := pytest -q -n auto --maxprocesses 8 $(if $(JUNIT),--junitxml "$(JUNIT)")
+PYTEST := pytest -q -n auto --maxprocesses 8$(if $(JUNIT), --junitxml "$(JUNIT)")
 
 .PHONY: demo quick test snapshots lint test-https bench stress fuzz
 
@@ -20,7 +20,7 @@ demo: .venv/.demo
 
 # tests/support/quick.py has the rules that choose these tests.
 quick: .venv/.dev
-	$(BIN)/$(PYTEST) --quick
+	$(BIN)/$(PYTEST) --quick --dist worksteal
 
 test: .venv/.dev
 	$(BIN)/$(PYTEST) -rfEs

@@ -49,14 +49,15 @@ def test_a_run_with_no_tests_fails(report):
         skips.main([report("")])
 
 
-def test_quick_starts_a_process_only_for_a_marked_test(suite, tmp_path):
+def test_quick_passes_over_processes_and_sdks_unless_a_test_is_marked(suite, tmp_path):
     tests = """
 import subprocess
 def test_in_process(): pass
 def test_unmarked(): subprocess.run(["touch", "unmarked"])
+def test_sdk(): import openai
 @pytest.mark.quick
 def test_marked(): subprocess.run(["touch", "marked"])
 """
     output = suite(tests, "-p", "conftest", "--quick", env={"PYTHONPATH": str(ROOT / "tests")})
-    assert "2 passed, 1 skipped" in output
+    assert "2 passed, 2 skipped" in output
     assert [path.name for path in tmp_path.glob("*marked")] == ["marked"]
