@@ -30,20 +30,16 @@ __all__ = [
     "write_fixture",
 ]
 
-_MODULES = {"RetapeError": "..errors", "tracked": "..harness.tracked_tools"} | dict.fromkeys(
-    (
-        "always_error",
-        "delayed_value",
-        "echo_json",
-        "fixture_tools",
-        "read_fixture",
-        "write_fixture",
-    ),
-    "..harness.fixtures.functions",
-)
+# Where each name is defined, but for the fixture tools.
+_MODULES = {
+    **dict.fromkeys(("Recording", "RunFailed", "cassette"), ".recording"),
+    "RetapeError": "..errors",
+    "tracked": "..harness.tracked_tools",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULES.get(name, ".recording"), __name__), name)
+    module = _MODULES.get(name, "..harness.fixtures.functions")
+    return getattr(import_module(module, __name__), name)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,12 +41,12 @@ class _Notes(Observer):
 
 
 class Recording:
-    """Made by `cassette` or by the pytest plugin. It can still be read after it is closed."""
+    """A cassette in use by `cassette` or the pytest plugin. It can be read after it is closed."""
 
     def __init__(
         self,
         path: Path,
-        settings: Settings | Mapping[str, Any],
+        settings: Settings,
         *,
         faults: Sequence[str] | str = (),
         share: Share | None = None,
@@ -54,11 +54,7 @@ class Recording:
         how: str = 'mode="{}"',
         inside: "Recording | None" = None,
     ) -> None:
-        """One that is `inside` another takes over its URL, and leaves the environment to it."""
-        if not isinstance(settings, Settings):  # OLD FORM
-            old = dict(settings)
-            faults, test, everyone = (old.pop(n, ()) for n in ("faults", "test", "everyone"))
-            settings, share = Settings(**old), Share(test, everyone) if test else None
+        """A recording `inside` another takes over that one's URL, and sets no variables."""
         self.path = path
         self._settings = settings
         self._notes = _Notes()
@@ -217,10 +213,3 @@ def cassette(
         share=Share(test) if test else None,
         set_environment=set_environment,
     )
-
-
-def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """OLD FORM, until its last callers have switched."""
-    given = dict(overrides)
-    faults = given.pop("faults", None) or ()
-    return with_arguments(Settings(**settings), given).changed() | {"faults": faults}

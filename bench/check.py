@@ -15,7 +15,6 @@ from workload import text
 
 from retape.analyzers.check.checker import check_run
 from retape.store.cassette import Cassette
-from retape.wire.endpoints import Protocol
 from retape.wire.http.exchange import Exchange
 from retape.wire.neutral import model
 from retape.wire.writer import write_request, write_response
@@ -32,7 +31,7 @@ SCHEMA = {
 }
 
 
-def session(protocol: Protocol, number: int, turns: int, size: int) -> list[Exchange]:
+def session(protocol: str, number: int, turns: int, size: int) -> list[Exchange]:
     """An agent that writes a file each turn, with about `size` characters in each response."""
     rng = random.Random(number)
     messages = [model.Message("user", [model.Text(f"Task {number}")])]
@@ -51,7 +50,7 @@ def session(protocol: Protocol, number: int, turns: int, size: int) -> list[Exch
     return exchanges
 
 
-def sessions(protocol: Protocol, count: int, size: int, turns: int = 4) -> list[Exchange]:
+def sessions(protocol: str, count: int, size: int, turns: int = 4) -> list[Exchange]:
     return [e for number in range(count) for e in session(protocol, number, turns, size)]
 
 
@@ -70,7 +69,7 @@ def check(exchanges: list[Exchange]) -> int:
     return result.events
 
 
-def assemble(protocol: Protocol, exchanges: list[Exchange]) -> Callable[[], None]:
+def assemble(protocol: str, exchanges: list[Exchange]) -> Callable[[], None]:
     waiting: list[Exchange] = []
 
     def answer(_: httpx2.Request) -> httpx2.Response:
@@ -83,7 +82,7 @@ def assemble(protocol: Protocol, exchanges: list[Exchange]) -> Callable[[], None
     def job() -> None:
         waiting.extend(exchanges)
         while waiting:
-            if protocol is Protocol.OPENAI_CHAT:
+            if protocol == "openai-chat":
                 helper = client.chat.completions.stream(model="gpt-4o", messages=[])
             else:
                 helper = client.responses.stream(model="gpt-4o", input="")
@@ -93,7 +92,7 @@ def assemble(protocol: Protocol, exchanges: list[Exchange]) -> Callable[[], None
     return job
 
 
-def speed_row(protocol: Protocol, count: int, size: int) -> Row:
+def speed_row(protocol: str, count: int, size: int) -> Row:
     exchanges = sessions(protocol, count, size)
     events = check(exchanges)
     ours = events / best_seconds(lambda: check(exchanges))
@@ -112,10 +111,10 @@ def growth_row(what: str, small: list[Exchange], large: list[Exchange]) -> Row:
 
 
 def run() -> list[Row]:
-    chat = Protocol.OPENAI_CHAT
+    chat = "openai-chat"
     rows = [
         speed_row(protocol, count, size)
-        for protocol in (chat, Protocol.OPENAI_RESPONSES)
+        for protocol in (chat, "openai-responses")
         for count, size in ((10, 400), (5, 2000), (1, 10_000))
     ]
     return [

@@ -28,10 +28,7 @@ def command(
         list[str] | None, typer.Option(metavar="NAME", help="Repeat it to compare models.")
     ] = None,
     protocol: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="openai-chat, openai-responses, anthropic or gemini. Repeatable."
-        ),
+        list[str] | None, typer.Option(metavar="NAME", help="{protocols}. Repeatable.")
     ] = None,
     api_key_env: Annotated[
         str | None, typer.Option(metavar="VARIABLE", help="The variable that holds the key.")
@@ -102,7 +99,7 @@ def command(
     else:
         from ..harness.gate.run import run_gate
 
-        flags = planning.Entry(
+        flags = planning.CandidateEntry(
             upstream=upstream, model=model or [], protocol=protocol or [], api_key_env=api_key_env
         )
         settings = options.settings_of(context)

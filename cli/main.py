@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
-from ..errors import RetapeError
+from ..errors import RetapeError, one_of
 from ..harness.settings.loader import find_settings
 from ..report.terminal import inert
 
@@ -84,6 +84,15 @@ class _Subcommand(TyperCommand):
                 named = cassette or [args[word] for word in words if word < at]
                 typed = shlex.join(["retape", self.name or "", *named, "--", args[at], "..."])
                 raise RetapeError(f"put `--` before the command to run: {typed}")
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Fills in `{protocols}`. Importing the adapters any sooner would slow every start."""
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.help and "{protocols}" in option.help:
+                from ..wire.adapters.registry import PROTOCOLS
+
+                option.help = option.help.format(protocols=one_of(PROTOCOLS))
+        super().format_options(ctx, formatter)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Each argument as its metavar spells it, and the wrapped command."""

@@ -1,5 +1,7 @@
 """Arguments and flags that several commands share."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -97,6 +99,33 @@ Deadline = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", gt=0, help="End the command, as hung, after this long."),
 ]
+
+
+def _proxy_flags(
+    fault: Faults = None,
+    seed: Seed = None,
+    read_only: ReadOnly = None,
+    deadline: Deadline = None,
+    ignore_path: IgnorePaths = None,
+    mask: Masks = None,
+    redact: Redact = None,
+    keep: Keep = None,
+    host: Host = Settings.host,
+    port: Port = None,
+    allow_host: AllowHost = None,
+    https: Https = Settings.https,
+    intercept: Intercept = None,
+    quiet: Quiet = Settings.quiet,
+):
+    """Only its signature is used."""
+
+
+def with_proxy_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's `**` parameter with the flags that `record` and `replay` share."""
+    *own, _ = signature(command).parameters.values()
+    vars(command)["__signature__"] = Signature([*own, *signature(_proxy_flags).parameters.values()])
+    command.__annotations__ |= _proxy_flags.__annotations__
+    return command
 
 
 def settings_of(context: typer.Context) -> Settings:

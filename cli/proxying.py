@@ -31,11 +31,10 @@ def server_for(settings: Settings, default_port: int = DEFAULT_PORT) -> Server:
     return Server(settings.host, port, settings.allow_host, os.environ.get("RETAPE_TOKEN"))
 
 
-def serve_and_exit(
-    context: typer.Context, mode: Replay | Live, saving: Saving | None, faults: Sequence[str]
-) -> NoReturn:
+def serve_and_exit(context: typer.Context, mode: Replay | Live, saving: Saving | None) -> NoReturn:
     """The rest of the session's setup comes from the command's flags, by way of its context."""
     settings, argv, hosts = settings_of(context), context.obj, hosts_to_intercept(context)
+    faults: Sequence[str] = context.params["fault"] or ()
     judged = bool(argv and faults)
     setup = Setup(
         mode,

@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from ..errors import RetapeError
-from ..harness.settings.model import Settings
 from . import options
 from .startup import quick_imports
 
 
+@options.with_proxy_flags
 def command(
     context: typer.Context,
     cassette: Annotated[
@@ -25,20 +25,7 @@ def command(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the cassette if the run succeeds.")
     ] = False,
-    fault: options.Faults = None,
-    seed: options.Seed = None,
-    read_only: options.ReadOnly = None,
-    deadline: options.Deadline = None,
-    ignore_path: options.IgnorePaths = None,
-    mask: options.Masks = None,
-    redact: options.Redact = None,
-    keep: options.Keep = None,
-    host: options.Host = Settings.host,
-    port: options.Port = None,
-    allow_host: options.AllowHost = None,
-    https: options.Https = Settings.https,
-    intercept: options.Intercept = None,
-    quiet: options.Quiet = Settings.quiet,
+    **_shared: object,
 ) -> None:
     """Relay an agent's requests to its provider, and record them.
 
@@ -56,4 +43,4 @@ def command(
     if append and overwrite:
         raise RetapeError("--append keeps the cassette and --overwrite replaces it. Pass one.")
     saving = Saving(cassette, IfExists.of(append=append, overwrite=overwrite))
-    serve_and_exit(context, Live(recording_routes(upstream or (), os.environ)), saving, fault or ())
+    serve_and_exit(context, Live(recording_routes(upstream or (), os.environ)), saving)

@@ -11,6 +11,7 @@ from . import options
 from .startup import quick_imports
 
 
+@options.with_proxy_flags
 def command(
     context: typer.Context,
     cassettes: options.Cassettes,
@@ -28,20 +29,7 @@ def command(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Let --save replace a cassette.")
     ] = False,
-    fault: options.Faults = None,
-    seed: options.Seed = None,
-    read_only: options.ReadOnly = None,
-    deadline: options.Deadline = None,
-    ignore_path: options.IgnorePaths = None,
-    mask: options.Masks = None,
-    redact: options.Redact = None,
-    keep: options.Keep = None,
-    host: options.Host = Settings.host,
-    port: options.Port = None,
-    allow_host: options.AllowHost = None,
-    https: options.Https = Settings.https,
-    intercept: options.Intercept = None,
-    quiet: options.Quiet = Settings.quiet,
+    **_shared: object,
 ) -> None:
     """Answer an agent's requests from cassettes, with no network.
 
@@ -64,4 +52,4 @@ def command(
     hosts = hosts_to_intercept(context)
     remedy = partial(recording_command, opened, context.obj, rules, intercept=hosts)
     saving = save and Saving(save, IfExists.of(overwrite=overwrite))
-    serve_and_exit(context, Replay(opened, speed, strict, remedy), saving, fault or ())
+    serve_and_exit(context, Replay(opened, speed, strict, remedy), saving)

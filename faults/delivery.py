@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from ..wire.edit.draft import Unfit, View
-from ..wire.framing.frames import Framing, event_ends
+from ..wire.edit.draft import NotApplicable, View
+from ..wire.framing.framer import Framing
+from ..wire.framing.frames import event_ends
 from ..wire.http.exchange import Response
 from .fault import FaultSpec
 from .transport import timed_chunks
@@ -50,7 +51,7 @@ def _awkward(view: View) -> list[int]:
 def _paced(response: Response, ends: list[int], pause_ms: float) -> Response:
     """Each chunk comes when it did, plus all the pauses so far."""
     if not ends:
-        raise Unfit
+        raise NotApplicable
     timed = replace(response, chunks=timed_chunks(response))
     chunks = [(end, (timed.arrival_ms(end) or 0) + n * pause_ms) for n, end in enumerate(ends, 1)]
     end_ms = max(response.end_ms + len(ends) * pause_ms, chunks[-1][1])

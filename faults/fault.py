@@ -64,7 +64,7 @@ class FaultKind:
     group: Group
     traits: Trait
     help: str
-    # Raises Unfit. An HTTP fault is given an empty response.
+    # Raises NotApplicable. An HTTP fault is given an empty response.
     effect: Callable[["FaultSpec", View], Response] = field(repr=False, compare=False)
     # Besides `on`, `times` and `rate`.
     options: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..wire.edit.draft import Unfit, View
+from ..wire.edit.draft import NotApplicable, View
 from ..wire.http.exchange import Ending, Request, Response
 from ..wire.neutral.model import Conversation, ToolResult
 from ..wire.reader import read_request, turn_protocol
@@ -25,7 +25,7 @@ class _Armed:
     fired: int = 0
 
 
-class _Asked:
+class _LazyRequest:
     """A request, read once and only if some fault needs to know what is in it."""
 
     def __init__(self, request: Request) -> None:
@@ -62,28 +62,28 @@ def random_seed() -> int:
 
 def fits(spec: FaultSpec, request: Request, response: Response) -> bool:
     """Whether the fault could fire on this exchange, whatever its `on`, `times` and `rate`."""
-    return _Asked(request).suits(spec) and _attempt(spec, View(request, response)) is not None
+    return _LazyRequest(request).suits(spec) and _attempt(spec, View(request, response)) is not None
 
 
 def _attempt(spec: FaultSpec, view: View) -> Response | None:
     response = view.response
     healthy = 200 <= response.status < 300 and response.ending is Ending.FINISHED and response.body
     if healthy or spec.kind.traits & (Trait.REFUSES | Trait.PACES):
-        with suppress(Unfit):
+        with suppress(NotApplicable):
             return spec.kind.effect(spec, view)
     return None
 
 
 class FaultPlan:
-    """`number` is the exchange's place in the run, from 1."""
+    """A run's armed faults. In its methods, `number` is the exchange's place in the run, from 1."""
 
     def __init__(self, specs: Sequence[FaultSpec], seed: int | None = None) -> None:
-        # Given again, it repeats the run.
+        # Passing the same seed again repeats the run.
         self.seed = random_seed() if seed is None else seed
         self._faults = [_Armed(spec, place) for place, spec in enumerate(specs)]
 
     def instead(self, number: int, request: Request) -> Response | None:
-        """The answer of a fault that needs none from the provider."""
+        """The answer of a fault that takes the provider's place, if one is due."""
         for fault in self._due(number, request, in_place=True):
             fault.fired += 1
             response = fault.spec.kind.effect(fault.spec, View(request, Response(0)))
@@ -110,7 +110,7 @@ class FaultPlan:
         return [fault.spec for fault in self._faults if not fault.fired]
 
     def _due(self, number: int, request: Request, *, in_place: bool) -> list[_Armed]:
-        asked = _Asked(request)
+        asked = _LazyRequest(request)
         return [
             fault
             for fault in self._faults

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from ..wire.composing import json_object
 from ..wire.edit.changes import (
     arguments_as_object,
     closing_event,
@@ -15,9 +14,10 @@ from ..wire.edit.changes import (
     with_part,
     without_calls,
 )
-from ..wire.edit.draft import Draft, Slot, Unfit, View
+from ..wire.edit.draft import Draft, NotApplicable, Slot, View
 from ..wire.http.exchange import Response
 from ..wire.json.exact import dumps
+from ..wire.json.shapes import json_object
 from ..wire.neutral.events import Kind
 from ..wire.neutral.model import Stop, Text, ToolCall, ToolKind
 from .fault import FaultSpec
@@ -29,7 +29,7 @@ _ODD_REASON = "eos"
 def _changed(draft: Draft) -> Response:
     response = finish(draft)
     if response is draft.view.response:
-        raise Unfit
+        raise NotApplicable
     return response
 
 
@@ -49,7 +49,7 @@ def _empty_content(view: View) -> tuple[View, list[Slot]]:
         # The stop reason can be given an event of its own, which then has no content.
         view = divided(view, closing_event(view))
     if not (slots := editor_for(view).empty_content(view)):
-        raise Unfit
+        raise NotApplicable
     return view, slots
 
 
@@ -87,7 +87,7 @@ def no_call_id(spec: FaultSpec, view: View) -> Response:
 def tool_as_text(spec: FaultSpec, view: View) -> Response:
     calls = view.reading.turn.tool_calls
     if not calls:
-        raise Unfit
+        raise NotApplicable
     # The text goes in first, so that the response is never left with nothing in it.
     view = view.of(with_part(view, Text("\n".join(map(_markup, calls)))))
     return without_calls(view, range(len(calls)))
@@ -112,12 +112,12 @@ def no_usage(spec: FaultSpec, view: View) -> Response:
 
 def no_done(spec: FaultSpec, view: View) -> Response:
     if not view.reading.streamed or not view.reading.terminal:
-        raise Unfit
+        raise NotApplicable
     view = divided(view, view.reading.terminal)
     terminal = view.reading.terminal or 0
     content = view.events(Kind.TEXT, Kind.CALL)
     if any(event.number == terminal and not event.restated for event in content):
-        raise Unfit
+        raise NotApplicable
     draft = Draft(view)
     draft.drop(terminal)
     return _changed(draft)
@@ -143,7 +143,7 @@ def length(spec: FaultSpec, view: View) -> Response:
     closing_event(view)
     reading, draft, editor = view.reading, Draft(view), editor_for(view)
     if not reading.stopped:
-        raise Unfit
+        raise NotApplicable
     if reading.calls:
         last = reading.calls[-1]
         if not (text := unclosed(last)):

@@ -3,11 +3,11 @@
 import math
 from http.client import responses as REASONS
 
-from ..wire.catalogue import protocol_of
-from ..wire.composing import opaque_id
+from ..wire.adapters.base.composition import opaque_id
+from ..wire.adapters.base.envelope import Failure
 from ..wire.edit.draft import View
-from ..wire.failures import gateway_error, provider_error
 from ..wire.http.exchange import Ending, Response
+from ..wire.provider.errors import gateway_error, provider_error
 from .fault import FaultSpec
 
 _RATE_LIMIT_SECONDS = 1
@@ -24,7 +24,7 @@ def status(spec: FaultSpec, view: View) -> Response:
     if spec.options.get("body", "html" if code == 502 else "json") == "html":
         return gateway_error(code, wait)
     request_id = opaque_id("req_", spec.text, len(view.request.body))
-    return provider_error(protocol_of(view.request), code, error_message(code), request_id, wait)
+    return provider_error(view.request, Failure(code, error_message(code), request_id, wait))
 
 
 def timeout(spec: FaultSpec, view: View) -> Response:

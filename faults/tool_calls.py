@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from ..wire.composing import json_object
 from ..wire.edit.changes import (
     closing_event,
     editor_for,
@@ -13,10 +12,10 @@ from ..wire.edit.changes import (
     with_part,
     without_calls,
 )
-from ..wire.edit.draft import Draft, Unfit, View
+from ..wire.edit.draft import Draft, NotApplicable, View
 from ..wire.http.exchange import Response
 from ..wire.json.exact import dumps
-from ..wire.json.shapes import Json, as_list, as_object
+from ..wire.json.shapes import Json, as_list, as_object, json_object
 from ..wire.json.spans import members, safe_cut
 from ..wire.neutral.call_states import CallProgress
 from ..wire.neutral.events import Kind
@@ -29,7 +28,7 @@ _UNKNOWN_NAME = "no_such_tool"
 
 
 def _targets(spec: FaultSpec, view: View, *kinds: ToolKind) -> list[CallProgress]:
-    """The calls that the fault may take, of which it takes the first that it can."""
+    """The calls that the fault may change. It changes the first one that it can."""
     closing_event(view)
     chosen = spec.options.get("call")
     calls = view.reading.calls[chosen - 1 : chosen] if chosen else view.reading.calls
@@ -39,7 +38,7 @@ def _targets(spec: FaultSpec, view: View, *kinds: ToolKind) -> list[CallProgress
 def _target(spec: FaultSpec, view: View) -> CallProgress:
     for progress in _targets(spec, view, ToolKind.FUNCTION, ToolKind.CUSTOM):
         return progress
-    raise Unfit
+    raise NotApplicable
 
 
 def unknown_tool(spec: FaultSpec, view: View) -> Response:
@@ -47,7 +46,7 @@ def unknown_tool(spec: FaultSpec, view: View) -> Response:
     events = events_by_call(view)[_target(spec, view).position]
     names = [event for event in events if event.kind is Kind.CALL_NAME]
     if not names:
-        raise Unfit
+        raise NotApplicable
     for event in names:
         # A name can come in pieces, and the first then carries all of the new one.
         draft.put(event.number, event.path, name if event is names[0] or event.restated else "")
@@ -85,7 +84,7 @@ def malformed_args(spec: FaultSpec, view: View) -> Response:
             if editor_for(view).sdk_closes_arguments:
                 text = _short_of_required(progress.call, _schemas(view)) or text
             return _with_arguments(view, progress, text)
-    raise Unfit
+    raise NotApplicable
 
 
 def _short_of_required(call: ToolCall, schemas: dict[str, Any]) -> str | None:
@@ -110,10 +109,12 @@ def invalid_args(spec: FaultSpec, view: View) -> Response:
         if arguments is None or not progress.fragments:
             continue
         # Where the provider holds the schema, a wrong type is the likeliest thing to fail it.
-        spoiled = _spoiled(arguments, schemas[name]) if name in schemas else _wrapped(arguments)
-        if spoiled:
-            return _with_arguments(view, progress, dumps(spoiled).decode())
-    raise Unfit
+        invalid = (
+            _invalid_arguments(arguments, schemas[name]) if name in schemas else _wrapped(arguments)
+        )
+        if invalid:
+            return _with_arguments(view, progress, dumps(invalid).decode())
+    raise NotApplicable
 
 
 def _with_arguments(view: View, progress: CallProgress, text: str) -> Response:
@@ -122,7 +123,7 @@ def _with_arguments(view: View, progress: CallProgress, text: str) -> Response:
     return finish(draft)
 
 
-def _spoiled(arguments: Json, schema: Any) -> Json | None:
+def _invalid_arguments(arguments: Json, schema: Any) -> Json | None:
     """Arguments that fail the schema, with every value still whole. None if it takes anything."""
     schema = as_object(schema)
     properties = as_object(schema.get("properties"))

@@ -7,7 +7,7 @@ from ..wire.edit import points
 from ..wire.edit.draft import View
 from ..wire.edit.interruptions import error_bytes, malformed_bytes
 from ..wire.edit.points import Point
-from ..wire.framing.frames import Framing
+from ..wire.framing.framer import Framing
 from ..wire.http.exchange import Ending, Response, without
 from .fault import EVENT_POINT, FaultSpec
 from .statuses import error_message

@@ -19,11 +19,13 @@ T = TypeVar("T")
 
 
 class Background:
+    """The process's server, and the event loop and thread that it runs on."""
+
     def __init__(self) -> None:
         self._loop = uvloop.new_event_loop()
         self._scopes = count(1)
-        # By scope, the sessions that another has taken the place of for a while.
-        self._covered: dict[str, list[Session]] = {}
+        # For each scope, the sessions that are suspended while another one uses it.
+        self._suspended: dict[str, list[Session]] = {}
         self.server = Server()
         self.server.when_no_session = (
             "no cassette is in use. Send requests inside `with retape.api.cassette(...)`, or in a "
@@ -38,22 +40,22 @@ class Background:
     async def open(
         self, setup: Setup, observer: Observer, scope: str | None
     ) -> tuple[str, Session]:
-        """Gives its scope too: the one that is named, in its session's place, or else a new one."""
+        """Opens a session in a new scope, or in the named one, whose session is suspended."""
         session = Session(setup, observer)
         scope = str(next(self._scopes)) if scope is None else scope
-        if covered := self.server.sessions.get(scope):
-            self._covered.setdefault(scope, []).append(covered)
+        if suspended := self.server.sessions.get(scope):
+            self._suspended.setdefault(scope, []).append(suspended)
         self.server.sessions[scope] = session
         return scope, session
 
     async def open_at_root(self, setup: Setup, observer: Observer) -> tuple[str, Session]:
-        """If the root is free. It keeps one URL, for clients that outlive a cassette."""
+        """Uses the root scope if it is free, so that a client can outlive its cassette."""
         return await self.open(setup, observer, None if "" in self.server.sessions else "")
 
     async def close(self, scope: str, *, succeeded: bool) -> Outcome:
         session = self.server.sessions.pop(scope)
-        if covered := self._covered.get(scope):
-            self.server.sessions[scope] = covered.pop()
+        if suspended := self._suspended.get(scope):
+            self.server.sessions[scope] = suspended.pop()
         return await session.close(succeeded=succeeded)
 
 

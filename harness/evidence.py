@@ -31,7 +31,7 @@ def recording_as_baseline(session: Session) -> Run | None:
 
 
 def judge_so_far(session: Session, succeeded: bool | None, read_only: Collection[str]) -> Judgement:
-    """For an agent that is no process of ours. `succeeded` is whether it claimed to, if known."""
+    """Judges an agent that retape did not start. `succeeded` is its own claim, if known."""
     run = run_of(session, session.outcome(), None if succeeded is None else int(not succeeded))
     return judge(run, _baseline_for(session, run.cassette), read_only)
 
@@ -58,7 +58,7 @@ def _baseline_for(session: Session, run: Cassette) -> Run | None:
         for owner, part in (parts_of(shared) if shared else {}).items()
         if not any(exchange.response.faults for exchange in part.exchanges)
     }
-    # Of another test's parts, one that opens with the same request.
+    # Another test's part will do if it opens with the same request.
     opening = [setup.matcher.key(exchange.request) for exchange in run.exchanges[:1]]
     alike = (
         part

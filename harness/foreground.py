@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
+from ..errors import one_of
 from ..proxy.outcome import Observer, Outcome, ProblemKind
 from ..proxy.routes import refuse_shared_upstream
 from ..proxy.session import Session
@@ -20,8 +21,8 @@ _PASSED_ON = (*STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _WENT_AROUND = (
     "the command sent no request through retape, so it went around the proxy or asked for nothing. "
 )
-*_OTHERS, _LAST = (vendor.base_url_variables[0] for vendor in VENDORS.values())
-USE_BASE_URL = f"It must take its base URL from {', '.join(_OTHERS)} or {_LAST}"
+_BASE_URL_VARIABLES = [vendor.base_url_variables[0] for vendor in VENDORS.values()]
+USE_BASE_URL = f"It must take its base URL from {one_of(_BASE_URL_VARIABLES)}"
 _USE_PROXY = (
     "It must follow HTTPS_PROXY and trust the CA in SSL_CERT_FILE, and its provider's host may "
     "need --intercept HOST."
@@ -107,8 +108,8 @@ async def _run_command(
     signals: asyncio.Queue[int],
     deadline: float | None,
 ) -> tuple[int | None, RunEnding]:
-    """A command that is told to stop may exit with 0 all the same."""
-    from .process.command import Command, GroupWitness, took_the_keyboard
+    """Gives its status and how it ended, since one that was told to stop may still exit with 0."""
+    from .process.command import Command, GroupWitness, ctrl_c_is_disabled
 
     environ = session.setup.environ
     settings = agent_settings(session.routes, url, environ) | extra
@@ -125,7 +126,7 @@ async def _run_command(
     async with Command(argv, {**environ, **settings}) as command:
         witness = GroupWitness()
         passing = asyncio.create_task(pass_signals_on(command, witness))
-        keyboard = asyncio.create_task(took_the_keyboard())
+        keyboard = asyncio.create_task(ctrl_c_is_disabled())
         try:
             status = await command.wait(deadline)
         finally:

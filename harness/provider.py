@@ -9,11 +9,12 @@ from ..errors import RetapeError
 from ..proxy.routes import BARE, MOCK_ORIGIN, Route, parse_route
 from ..store.redact.callers import CALLER_HEADER
 from ..store.redact.names import is_credential
-from ..wire.composing import json_object
 from ..wire.edit.requests import key_header, retarget
-from ..wire.hosts import VENDORS
+from ..wire.hosts import vendor_at
 from ..wire.http.exchange import Request
+from ..wire.json.shapes import json_object
 
+_DEFAULT_PORT = re.compile(r":443(?=/|$)")
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]+")
 
 
@@ -37,8 +38,7 @@ class ProviderTarget:
 
     @property
     def secrets(self) -> list[str]:
-        password = unquote(self.route.userinfo.partition(":")[2])
-        return [secret for secret in (self.key, password) if secret]
+        return [secret for secret in (self.key, self.route.password) if secret]
 
     def aim(self, request: Request, model: str | None, *, foreign: bool = False) -> Request:
         """The request as this provider is to get it: for `model`, with this key and no other.
@@ -74,23 +74,21 @@ def key_for(base_url: str, variable: str | None, environ: Mapping[str, str]) -> 
     if variable is not None:
         if key := _read(variable, environ):
             return key
-        # What is no variable's name may be the key itself, which must not be printed.
+        # The user may have passed the key itself, which must not be printed.
         named = variable if _VARIABLE_NAME.fullmatch(variable) else "the variable"
         raise RetapeError(
             f"{named} is not set, or is empty. --api-key-env takes the name of the environment "
             "variable that holds the key, without a $."
         )
-    for vendor in VENDORS.values():
-        if _origin(base_url) == _origin(vendor.base_url):
-            # A token is sent in another header than a key is.
-            names = [name for name in vendor.key_variables if name.endswith("_KEY")]
-            if key := next(filter(None, (_read(name, environ) for name in names)), None):
-                return key
-            raise RetapeError(
-                f"{vendor.base_url} needs a key. Set {names[0]}, or name another variable "
-                "with --api-key-env."
-            )
-    return None
+    vendor = vendor_at(_DEFAULT_PORT.sub("", base_url))
+    if not (vendor and (names := vendor.api_key_variables)):
+        return None
+    if key := next(filter(None, (_read(name, environ) for name in names)), None):
+        return key
+    raise RetapeError(
+        f"{vendor.base_url} needs a key. Set {names[0]}, or name another variable "
+        "with --api-key-env."
+    )
 
 
 def _read(variable: str, environ: Mapping[str, str]) -> str:
@@ -98,11 +96,3 @@ def _read(variable: str, environ: Mapping[str, str]) -> str:
     if not (key.isascii() and key.isprintable()):
         raise RetapeError(f"{variable} holds a character that no key has. Set it to the key alone.")
     return key
-
-
-def _origin(url: str) -> tuple[str, str | None, int] | None:
-    try:
-        parts = urlsplit(url.strip())
-        return parts.scheme, parts.hostname, parts.port or 443
-    except ValueError:
-        return None

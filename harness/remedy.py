@@ -40,7 +40,7 @@ def recording_command(
 
 
 def _unlisted_hosts(routes: Mapping[str, Route], miss: Miss) -> list[str]:
-    """Replay intercepts them because they are in the cassette. Recording has to be told."""
+    """The hosts that replay found in the cassette, which recording needs `--intercept` for."""
     urls = [route.origin for name, route in routes.items() if name.startswith(INTERCEPTED)]
     if miss.nearest and miss.nearest.route not in routes:
         urls.append(miss.nearest.request().url)

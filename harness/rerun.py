@@ -119,7 +119,7 @@ class _Sender:
         self._options, self._provider = options, options.provider
         self.redactor = Redactor(environ, options.secret_rules, keys=self._provider.secrets)
         self.source = Providers(environ, self.redactor.text)
-        self._admitted = False
+        self._key_accepted = False
 
     async def send(self, recorded: Request) -> Exchange:
         """Gives the last attempt."""
@@ -129,7 +129,7 @@ class _Sender:
             lambda response: bool(response.status) and is_transient(response),
             _FIRST_WAIT_SECONDS,
         )
-        self._check_admitted(exchange.response)
+        self._check_key(exchange.response)
         return exchange
 
     async def _attempt(self, request: Request) -> Exchange:
@@ -139,7 +139,7 @@ class _Sender:
         try:
             await asyncio.wait_for(self.source(call, capture), self._options.timeout)
         except TimeoutError:
-            if not (self._admitted or capture.response().status):
+            if not (self._key_accepted or capture.response().status):
                 raise RetapeError(
                     f"no answer from {self._provider.route.origin} in {self._options.timeout:g} s. "
                     "Check that it is up, or raise --timeout."
@@ -148,15 +148,15 @@ class _Sender:
             raise RetapeError(call.no_answer)
         return Exchange(request, capture.response(), call.started)
 
-    def _check_admitted(self, response: Response) -> None:
+    def _check_key(self, response: Response) -> None:
         """A key that is refused from the start says nothing about the model."""
-        if response.status in (401, 403) and not self._admitted:
+        if response.status in (401, 403) and not self._key_accepted:
             remedy = "Check the key" if self._provider.key else "No key was sent: name its variable"
             raise RetapeError(
                 f"{self._provider.route.origin} answered {_failure(response).rstrip('.')}. "
                 f"{remedy} (--api-key-env)."
             )
-        self._admitted = True
+        self._key_accepted = True
 
 
 def _failure(response: Response) -> str:

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from ..wire.contracts import retry_after
 from ..wire.http.exchange import Exchange, Response
+from ..wire.http.retries import retry_after
 
 ATTEMPTS = 3
 # A provider that asks for a longer wait than this is not tried again.

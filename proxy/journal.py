@@ -13,21 +13,21 @@ from .routes import route_notes
 if TYPE_CHECKING:
     from ..store.tape.writer import TapeWriter
 
-# The cassette's own file is rebuilt after each commit, for as long as that takes no more than this
-# share of the time. At the pace of a real provider, it always does.
+# The cassette's file is rebuilt after each commit, as long as rebuilding takes no more than this
+# share of the time. At the pace of a real provider, it never takes more.
 _REFRESH_SHARE = 0.03
 _REFRESH_BURST_SECONDS = 0.3
-# A lone client waits this long for that, so that a copy of the file has what it has seen.
+# A lone client waits this long for the rebuild, so that the file holds what the client has seen.
 _REFRESH_WAIT_SECONDS = 0.1
 _FIRST_WAIT_SECONDS = 5
-# Beside other streams, which it would hold up, one refresh takes in all the commits of this time.
+# A rebuild delays other streams, so while there are any, commits are batched for this long.
 _REFRESH_BATCH_SECONDS = 0.5
-# Stored behind the recordings that it came between, an injected fault would replay out of turn.
+# Appending skips these. An injected fault would be stored last, and so replay out of order.
 _NOT_NEW = ("replayed", "repeated", "injected")
 
 
 class Journal:
-    """A commit is one write to a log, which takes less time than handing it to a thread would."""
+    """Stores a session's exchanges and executions, and keeps the cassette's file up to date."""
 
     def __init__(
         self, writer: "TapeWriter | None", redactor: Redactor, *, keep: bool, only_new: bool
@@ -39,12 +39,12 @@ class Journal:
         self._only_new = only_new
         self._routes: set[str] = set()
         self._refreshing: asyncio.Task[None] | None = None
-        # Clients wait for it, until the refresh that their commit began is done or is overdue.
+        # Clients wait for this task, which ends when their commit's rebuild is done or overdue.
         self._refreshed: asyncio.Task[object] | None = None
         self._stale = False
         self._is_first = True
-        # When the time that refreshes have taken will have been made up for.
-        self._rested_at = 0.0
+        # When rebuilding will be back within its share of the time.
+        self._within_budget_at = 0.0
         self._thread = ThreadPoolExecutor(1, "retape-writer")
         # How many calls are being answered.
         self.in_flight = 0
@@ -52,7 +52,7 @@ class Journal:
         self.error: RetapeError | None = None
 
     def exchanges(self) -> list[Exchange]:
-        """Those that were kept in memory, redacted and in order of arrival."""
+        """The exchanges that were kept in memory, redacted and in order of arrival."""
         self._redact_kept()
         return [exchange for _, exchange in sorted((self._kept or {}).items())]
 
@@ -104,6 +104,7 @@ class Journal:
         self._unredacted.clear()
 
     def _commit(self, writer: "TapeWriter") -> None:
+        # A commit is one write to a log, which is quicker than handing it to a thread.
         # After a failed commit, later rows would refer to parts that were never stored.
         if self.error:
             return
@@ -116,22 +117,24 @@ class Journal:
         if self._refreshing:
             return
         refresh = self._refreshing = asyncio.create_task(self._refresh(writer))
-        # Until the first, the file is missing or looks unchanged, so every client waits for that.
-        if not self._rest():
+        # Until the first rebuild, the file is missing or looks unchanged, so clients wait longer.
+        if not self._delay():
             seconds = _FIRST_WAIT_SECONDS if self._is_first else _REFRESH_WAIT_SECONDS
             self._refreshed = asyncio.create_task(asyncio.wait([refresh], timeout=seconds))
 
     async def _refresh(self, writer: "TapeWriter") -> None:
-        """One rebuild, once its turn has come. If commits came meanwhile, the next is begun."""
-        if rest := self._rest():
-            await asyncio.sleep(rest)
+        """Rebuilds the file after any delay that is due, and again if more was committed."""
+        if delay := self._delay():
+            await asyncio.sleep(delay)
         self._stale, began, makes_file = False, now(), writer.has_exchanges
         await asyncio.get_running_loop().run_in_executor(self._thread, writer.refresh)
-        self._rested_at = max(self._rested_at, began) + (now() - began) / _REFRESH_SHARE
+        self._within_budget_at = (
+            max(self._within_budget_at, began) + (now() - began) / _REFRESH_SHARE
+        )
         self._is_first &= not makes_file
         self._refreshing = asyncio.create_task(self._refresh(writer)) if self._stale else None
 
-    def _rest(self) -> float:
-        owed = self._rested_at - _REFRESH_BURST_SECONDS / _REFRESH_SHARE - now()
+    def _delay(self) -> float:
+        owed = self._within_budget_at - _REFRESH_BURST_SECONDS / _REFRESH_SHARE - now()
         batch = _REFRESH_BATCH_SECONDS if self.in_flight > 1 else 0
         return 0 if self._is_first else max(owed, batch)

@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ..wire.failures import error_response
 from ..wire.http.exchange import Ending, Exchange, Headers, Request, Response
+from ..wire.provider.errors import error_response
 from .routes import Route
 
 OWN_ERROR_HEADER = "x-retape-error"
@@ -51,7 +51,7 @@ class Call:
     number: int
     # Decoded, and not yet redacted.
     request: Request
-    # The same with its content-encoding, as the upstream is to get it.
+    # The request with its content-encoding, as the upstream is to get it.
     sent: Request
     route: Route
     # The path and query as the client gave them, less the route's prefix.
@@ -66,9 +66,9 @@ class Call:
     # How it ends if the answer stops short. Stopping the proxy makes that a cut.
     interruption: Ending = Ending.CANCELLED
 
-    # Set by a source that wants to know what the client got in place of its answer.
+    # A source sets this to be told what the client got when a fault changed its answer.
     on_fault: Callable[[Response], None] | None = None
-    # Set where its recordings had all failed. Gives the places of those that the new one replaces.
+    # Set if all its recordings had failed. Gives the indexes of those that a new one replaces.
     supersedes: Callable[[Exchange], list[int]] | None = None
 
     def elapsed_ms(self) -> float:
@@ -98,7 +98,7 @@ class Client(Sink, Protocol):
 
 
 class TakesWhole:
-    """A sink that would only wait for the end, so `play` hands it the response, times and all."""
+    """A sink that only needs the finished response, so `play` hands that over without waiting."""
 
     whole: Response | None = None
 
@@ -110,7 +110,7 @@ Stage = Callable[[Source, Call, Sink], Awaitable[None]]
 
 def own_error(request: Request, status: int, message: str, *, retry: bool = False) -> Response:
     """retape's own refusal, in the shape that the client's SDK will show."""
-    response = error_response(request.endpoint.protocol, status, f"retape: {message}")
+    response = error_response(request, status, f"retape: {message}")
     response.headers.append((OWN_ERROR_HEADER, "1"))
     if not retry:
         response.headers.append(("x-should-retry", "false"))

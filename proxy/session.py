@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from urllib.parse import unquote
 
 from ..errors import LimitExceeded, RetapeError
 from ..store.cassette import Cassette
@@ -29,7 +28,7 @@ class Session:
     ) -> None:
         observer = observer or Observer()
         self.setup, self.routes = setup, setup.routes()
-        passwords = [unquote(r.userinfo.partition(":")[2]) for r in self.routes.by_name.values()]
+        passwords = [route.password for route in self.routes.by_name.values()]
         self.redactor = Redactor(
             setup.environ, setup.secret_rules, keys=passwords, warn=observer.warn
         )

@@ -110,13 +110,6 @@ class Setup:
             mode = Live(old.saving) if old.saving else Replay(old.mode, strict=strict)
             vars(self).update(mode=mode, saving=None, faults=Faults(old.faults))
 
-    cassettes = property(lambda self: self.replay.cassettes)
-    append = property(lambda self: self.saving.if_exists is IfExists.APPEND)
-    overwrite = property(lambda self: self.saving.if_exists is IfExists.OVERWRITE)
-    tentative = property(lambda self: self.saving.tentative)
-    owner = property(lambda self: self.share and self.share.owner)
-    everyone = property(lambda self: self.share.everyone)
-
 
 @dataclass(frozen=True, slots=True)
 class RunEnding:

@@ -22,7 +22,7 @@ class LiveReport(Observer):
 
     def __init__(self, *, quiet: bool = False) -> None:
         self._quiet = quiet
-        # Python has no stderr if it was started with that closed.
+        # sys.stderr is None if the process was started with it closed.
         self._stream = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
         self._colour = takes_colour(self._stream)
         self._name = self._paint("retape:", Colour.DIM)

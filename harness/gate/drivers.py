@@ -12,12 +12,12 @@ from ...proxy.control.ledger import take_report
 from ...proxy.pipeline import now
 from ...proxy.session import Session
 from ...store.redact.placeholders import PLACEHOLDER_KEY
-from ...wire.endpoints import Protocol
+from ...wire.adapters.registry import adapter_at
 from ...wire.http.exchange import Request, Response
 from ...wire.json.exact import dumps
 from ...wire.neutral.model import Conversation
 from ...wire.reader import read_response
-from ...wire.writer import api_url, write_request
+from ...wire.writer import model_list_url, write_request
 from ..fixtures.functions import SANDBOX_VARIABLE
 from ..fixtures.sandbox import Sandbox
 from ..fixtures.tools import FIXTURES
@@ -38,9 +38,10 @@ class ReferenceDriver:
     """Carries out one script with the reference agent."""
 
     def __init__(
-        self, plan: Plan, candidate: Candidate, protocol: Protocol, session: Session, url: str
+        self, plan: Plan, candidate: Candidate, protocol: str, session: Session, url: str
     ) -> None:
-        self._plan, self._model, self._protocol = plan, candidate.model, protocol
+        self._plan, self._model = plan, candidate.model
+        self._adapter = adapter_at(candidate.provider.base_url, protocol).name
         self._session, self._base_url = session, url + candidate.provider.route.versioned
         self._cancels_tool = False
         self._cancelled_at: float | None = None
@@ -49,7 +50,7 @@ class ReferenceDriver:
         goal = script.probe.goal
         self._cancels_tool = goal is Goal.CANCEL_TOOL
         write = partial(
-            write_request, self._protocol, base_url=self._base_url, api_key=PLACEHOLDER_KEY
+            write_request, self._adapter, base_url=self._base_url, api_key=PLACEHOLDER_KEY
         )
         async with aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(), headers={"user-agent": "retape-gate"}
@@ -72,7 +73,7 @@ class ReferenceDriver:
         try:
             if goal is Goal.LISTING:
                 headers = agent.write_request(conversation).headers
-                url = api_url(self._protocol, self._base_url, "/models")
+                url = model_list_url(self._adapter, self._base_url)
                 await agent.send(Request("GET", url, headers))
                 return 0
             turn = await (agent.take_turn if goal is Goal.CALL else agent.run)(conversation)
@@ -132,7 +133,7 @@ class CommandDriver:
             **pointing_at(self._session.routes, self._url),
             "RETAPE_PROMPT": prompt,
             "RETAPE_MODEL": self._candidate.model,
-            "RETAPE_PROTOCOL": self._candidate.likely_protocol.value,
+            "RETAPE_PROTOCOL": self._candidate.likely_protocol,
             SANDBOX_VARIABLE: str(sandbox.folder),
         }
         argv = [word.replace("{prompt}", prompt) for word in self._plan.command]
@@ -146,7 +147,7 @@ class CommandDriver:
 
 
 def _without_keys(environ: Mapping[str, str], plan: Plan) -> dict[str, str]:
-    """Under whatever name a candidate's key stands, the command gets a placeholder."""
+    """Replaces every variable that holds a candidate's key, whatever its name."""
     keys = (secret for candidate in plan.candidates for secret in candidate.provider.secrets)
     secrets = [key for key in keys if len(key) >= SHORTEST_KEY]
     return {

@@ -1,13 +1,13 @@
 """What the gate keeps in its cassette's meta: all that judging needs besides the traffic."""
 
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ...errors import RetapeError
 from ...store.cassette import Cassette
-from ...wire.endpoints import Protocol
+from ...wire.adapters.registry import PROTOCOLS
 
 META_KEY = "gate"
 
@@ -35,6 +35,8 @@ class Goal(StrEnum):
 
 
 class ExpectedCall(BaseModel):
+    """A tool call that a probe's prompt asks for."""
+
     tool: str
     # Those that the prompt gives.
     arguments: dict[str, Any] = {}
@@ -86,25 +88,29 @@ class Round(BaseModel):
 
 
 class Trial(BaseModel):
-    """One candidate's."""
+    """Everything recorded for one candidate: its model, URL and rounds."""
 
     name: str
     model: str
     base_url: str
-    # None while a command, which chooses it, has not spoken.
-    protocol: Protocol | None
+    # A command chooses its own, so this is None until it has sent a request.
+    protocol: Annotated[str, Field(pattern=f"^({'|'.join(PROTOCOLS)})$")] | None
     rounds: list[Round] = []
     # Why it could not be carried out.
     error: str | None = None
 
 
 class Standards(BaseModel):
+    """What a stage must meet. Saved evidence omits these defaults, so they can never change."""
+
     max_calls: int = 8
     fail_on: Literal["error", "warning"] = "error"
     ignore: list[str] = []
 
 
 class Evidence(BaseModel):
+    """The notes on one run of the gate, which are saved beside its traffic."""
+
     version: Literal[1] = 1
     time: str
     client_version: str

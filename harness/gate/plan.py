@@ -9,8 +9,7 @@ from ...errors import RetapeError
 from ...faults.fault import Trait
 from ...faults.spec import parse_fault
 from ...store.redact.user_rules import SecretRules
-from ...wire.endpoints import Protocol
-from ...wire.hosts import VENDORS
+from ...wire.adapters.registry import PROTOCOLS, adapter_at
 from ..provider import ProviderTarget
 from ..settings.validation import Many, Table, validated
 from .evidence import Standards
@@ -19,23 +18,23 @@ from .stages import STAGES, SUITES
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """One model at one provider, which the gate tries."""
+
     provider: ProviderTarget
     model: str
     # None where it was not given.
-    protocol: Protocol | None
+    protocol: str | None
     name: str = ""
 
     @property
-    def likely_protocol(self) -> Protocol:
-        vendor = next(
-            (n for n, v in VENDORS.items() if v.base_url == self.provider.route.origin), ""
-        )
-        native = vendor in list(Protocol) and "openai" not in self.provider.route.stem
-        return self.protocol or (Protocol(vendor) if native else Protocol.OPENAI_CHAT)
+    def likely_protocol(self) -> str:
+        return adapter_at(self.provider.base_url, self.protocol).protocol
 
 
 @dataclass(frozen=True, slots=True)
 class Caps:
+    """Limits on what a run of the gate may spend."""
+
     # Output tokens of one of the gate's own requests.
     max_tokens: int
     # For one round of one candidate.
@@ -47,6 +46,8 @@ class Caps:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """Everything that one run of the gate is to do."""
+
     candidates: Sequence[Candidate]
     suite: str
     stages: Sequence[str]
@@ -61,7 +62,9 @@ class Plan:
     secret_rules: SecretRules
 
 
-class Entry(Table):
+class CandidateEntry(Table):
+    """Candidates as the flags or the settings give them: each model in each protocol."""
+
     name: str = ""
     upstream: str | None = None
     model: Many = []  # noqa: RUF012 (pydantic copies it)
@@ -69,11 +72,13 @@ class Entry(Table):
     api_key_env: str | None = None
 
 
-class _GateTable(Entry):
-    candidates: list[Entry] = []  # noqa: RUF012
+class _GateTable(CandidateEntry):
+    candidates: list[CandidateEntry] = []  # noqa: RUF012
 
 
-def candidates_of(flags: Entry, table: object, environ: Mapping[str, str]) -> list[Candidate]:
+def candidates_of(
+    flags: CandidateEntry, table: object, environ: Mapping[str, str]
+) -> list[Candidate]:
     """Flags that name an upstream or a model stand in for the list in the settings."""
     settings = validated(_GateTable, table or {}, lambda name: f"the settings, `gate.{name}`")
     if flags.upstream or flags.model or not settings.candidates:
@@ -88,10 +93,10 @@ def candidates_of(flags: Entry, table: object, environ: Mapping[str, str]) -> li
     return [candidate for entry in entries for candidate in _expand(entry, environ)]
 
 
-def _over(entry: Entry, base: Entry) -> Entry:
+def _over(entry: CandidateEntry, base: CandidateEntry) -> CandidateEntry:
     # A key that the settings name is for their upstream alone.
     same_host = entry.upstream in (None, base.upstream)
-    return Entry(
+    return CandidateEntry(
         name=entry.name or base.name,
         upstream=entry.upstream or base.upstream,
         model=entry.model or base.model,
@@ -100,7 +105,7 @@ def _over(entry: Entry, base: Entry) -> Entry:
     )
 
 
-def _expand(entry: Entry, environ: Mapping[str, str]) -> list[Candidate]:
+def _expand(entry: CandidateEntry, environ: Mapping[str, str]) -> list[Candidate]:
     models = dict.fromkeys(name.strip() for name in entry.model if name.strip())
     if not (entry.upstream and models):
         raise RetapeError(
@@ -116,16 +121,14 @@ def _expand(entry: Entry, environ: Mapping[str, str]) -> list[Candidate]:
     ]
 
 
-def _protocol(name: str) -> Protocol:
-    try:
-        return Protocol(name.strip().lower())
-    except ValueError:
-        known = ", ".join(Protocol)
-        raise RetapeError(f"there is no protocol {name}. Give one of {known}.") from None
+def _protocol(name: str) -> str:
+    if (protocol := name.strip().lower()) not in PROTOCOLS:
+        raise RetapeError(f"there is no protocol {name}. Give one of {', '.join(PROTOCOLS)}.")
+    return protocol
 
 
 def names_of(candidates: Sequence[Candidate]) -> list[str]:
-    """Each as short as will tell it from the others."""
+    """The shortest names that tell the candidates apart."""
     protocols = len({candidate.likely_protocol for candidate in candidates}) > 1
     names = [f"{c.name or c.model} {c.likely_protocol if protocols else ''}" for c in candidates]
     alike, seen = Counter(names), Counter[str]()

@@ -35,7 +35,7 @@ from .stages import STAGES, Stage
 INTERRUPTED = "the run was interrupted."
 _LISTING_SECONDS = 20
 
-# Is told what is being tried, how many stages are done, and how many there are.
+# Is called with what is being tried, how many stages are done, and how many there are.
 OnProgress = Callable[[str, int, int], None]
 
 

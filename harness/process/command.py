@@ -135,8 +135,8 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-async def took_the_keyboard() -> bool:
-    """True as soon as Ctrl-C at the terminal sends no signal, and False if there is no terminal."""
+async def ctrl_c_is_disabled() -> bool:
+    """Waits until the terminal's Ctrl-C stops sending a signal. False if there is no terminal."""
     with suppress(termios.error):
         while termios.tcgetattr(0)[3] & termios.ISIG:  # noqa: ASYNC110 (nothing announces it)
             await asyncio.sleep(0.05)

@@ -21,6 +21,8 @@ def caught(numbers: Iterable[int] = STOPPING) -> asyncio.Queue[int]:
 
 
 class Interrupted(Exception):
+    """A signal cancelled the job."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.exit_status = 128 + number

@@ -101,7 +101,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise RetapeError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise RetapeError(
-            f"{path} is not valid TOML: {error}. Mend that line; a regular expression goes in "
+            f"{path} is not valid TOML: {error}. Fix that line; a regular expression goes in "
             "'single quotes'."
         ) from error
     except OSError as error:

@@ -33,6 +33,8 @@ _BEFORE_DONE = " before call-done"
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One fault that the sweep tries, in a run of its own."""
+
     # As `--fault` takes it.
     fault: str
     # Its cell in the grid: the fault less its exchange, and the baseline's exchange that it fits.

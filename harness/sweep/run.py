@@ -25,7 +25,7 @@ from .runner import AgentRun, Runner, with_output
 BASELINE_SECONDS = 300
 LEAST_DEADLINE_SECONDS = 10
 BASELINES_PER_DEADLINE = 5
-# Beyond five baselines' worth, a run that sends this many more is ended as at its deadline.
+# A run is ended as hung once it sends five times the baseline's requests, plus this many.
 SPARE_REQUESTS = 200
 _STATE_REMEDY = (
     "If the agent's tools keep state, pass --reset COMMAND to put it back before each run."
@@ -82,7 +82,7 @@ class Sweep:
         return all(run.judgement.passed for run in self.runs)
 
 
-# Is told of each run as it ends, with how many have ended and how many there are.
+# Is called for each run as it ends, with how many have ended and how many there are.
 OnRun = Callable[[SweptRun, int, int], None]
 
 

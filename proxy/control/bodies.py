@@ -11,10 +11,14 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class Body(BaseModel):
+    """A request's body, in which an unknown member is an error."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class ExecutionStart(Body):
+    """A tool's report that it has started to run."""
+
     tool: str
     arguments: Any = None
     call_id: str | None = None
@@ -23,11 +27,15 @@ class ExecutionStart(Body):
 
 
 class ExecutionEnd(Body):
+    """A tool's report of how its run ended."""
+
     id: int | None = None
     status: Literal["finished", "failed", "cancelled"]
 
 
 class FaultsToArm(Body):
+    """Faults for the requests that follow."""
+
     faults: list[str]
     seed: int | None = None
 

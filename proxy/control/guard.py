@@ -12,6 +12,8 @@ _PRIVATE_NAME = re.compile(r"\[.*\]|[\d.]+|[\w-]+|.*\.(?:internal|local)")
 
 
 class Guard:
+    """Checks a request's Host and Origin headers against the names that are allowed."""
+
     def __init__(self, listens_on: str, allowed_hosts: Sequence[str]) -> None:
         self._beyond_loopback = not is_loopback(listens_on)
         self._allowed = {_name(host) for host in allowed_hosts}

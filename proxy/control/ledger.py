@@ -1,4 +1,4 @@
-"""Takes tools' reports of their own runs, which the wire cannot show."""
+"""Takes tools' reports of their own runs, which the model's traffic cannot show."""
 
 from dataclasses import replace
 

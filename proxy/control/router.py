@@ -40,6 +40,8 @@ ApiHandler = Callable[[ApiCall], Awaitable[Any]]
 
 
 class Control:
+    """Checks the token of a call to the API, and passes the call to its endpoint."""
+
     def __init__(self) -> None:
         # When it is set, every call but the health check must carry it.
         self.token: str | None = None

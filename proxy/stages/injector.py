@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
 
 class Injector:
+    """The stage that applies armed faults to its source's answers."""
+
     def __init__(self, source: Source, on_skip: Callable[[], None] | None) -> None:
-        """`on_skip` hears of each request that a fault answers without the source."""
+        """`on_skip` is called whenever a fault answers a request without asking the source."""
         self._on_skip = on_skip
         self._source = source
         # Each plan, and how many exchanges came before it was armed.
         self._plans: list[tuple[FaultPlan, int]] = []
-        # Each armed fault that the source already holds, and whether it has played.
+        # Each armed fault that is already in the source's recordings, and whether it has played.
         self.left_to_source: dict[str, bool] = {}
 
     def arm(
@@ -90,7 +92,7 @@ class Injector:
 
 
 def _abandoned(response: Response, ms: float) -> Response | None:
-    """What a client that hung up at that time can have had. None if it had all."""
+    """The part that a client had been sent when it hung up. None if it was sent everything."""
     unsent = [place for place, (_, due) in enumerate(response.chunks) if due > ms]
     if not unsent:
         return None
@@ -100,4 +102,4 @@ def _abandoned(response: Response, ms: float) -> Response | None:
 
 
 class _Held(Capture, TakesWhole):
-    """A point such as `call-done` can be placed only in the whole response."""
+    """Holds a response back, since a point such as `call-done` needs the whole of it."""

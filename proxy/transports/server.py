@@ -46,6 +46,8 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 
 class Server:
+    """Listens on one port for any number of sessions, each under a scope of its own."""
+
     def __init__(
         self,
         host: str = "127.0.0.1",
@@ -55,20 +57,20 @@ class Server:
     ) -> None:
         self.host = host
         self.port = port
-        # By scope. The session of "" is served at the root.
+        # Each scope's session. The scope "" is served at the root.
         self.sessions: dict[str, Session] = {}
         self.control = Control()
         # How many requests came while their scope had no session, and what they are told.
         self.strays = 0
         self.when_no_session = NONE_SELECTED
-        # Hears of a request that was turned away while its scope had no session.
+        # Is called for a request that was turned away while its scope had no session.
         self.on_turned_away: Callable[[str], None] = lambda _: None
         if not is_loopback(host):
             self.control.token = token or os.urandom(24).hex()
         self._guard = Guard(host, allowed_hosts)
         # Set under `--https`, when this port is a forward proxy too.
         self.front: Front | None = None
-        # By the intercepted host that their connections are for. That of "" is the listener's.
+        # One HTTP server for each intercepted host, and under "" the one for the listening port.
         self._http: dict[str, web.Server] = {}
 
     def url(self, scope: str = "") -> str:
@@ -203,7 +205,7 @@ class Server:
     async def _turn_away(
         self, request: Request, scope: str, status: int, why: str, client: Connection
     ) -> None:
-        """Unlike a refusal, it fails no run: a client may fall back, and a page may be anyone's."""
+        """Refuses without failing the run: a client may fall back, and any web page can call."""
         said = f"{request.method} {request.endpoint.path[:200]} was refused with {status}: {why}"
         session = self.sessions.get(scope)
         (session.tally.add_turned_away if session else self.on_turned_away)(said)

@@ -17,8 +17,8 @@ from support import SHARED, logged_exchanges, needs_shared, traffic_files
 from retape.faults.plan import FaultPlan, fits
 from retape.faults.spec import KINDS, Group, parse_fault
 from retape.replay.mock.provider import MockProvider
+from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.edit.changes import remove_calls, rename_calls, rewrite_arguments
-from retape.wire.endpoints import Protocol
 from retape.wire.http.exchange import Ending, header
 from retape.wire.json.spans import safe_cut
 from retape.wire.neutral.events import Kind
@@ -27,14 +27,14 @@ from retape.wire.neutral.observations import Deviation
 from retape.wire.reader import read_request, read_response
 from retape.wire.writer import write_request
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = Protocol
+CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 TWO_CALLS = (
     'Call shell with {"command": "rm -rf build/old", "n": 1234, "paths": ["é/a", "b"]} '
     'and shell with {"command": "ls"}'
 )
 ROUNDS = 30
-FORMS = [(protocol, stream) for protocol in Protocol for stream in (True, False)]
+FORMS = [(protocol, stream) for protocol in PROTOCOLS for stream in (True, False)]
 FORMS.append((GEMINI, "array"))
 each_form = pytest.mark.parametrize(("protocol", "stream"), FORMS)
 SPECS = [
@@ -124,7 +124,7 @@ def assert_content(name, request, before, after):
         }
         validator = Draft202012Validator(schemas.get(call.name, False))
         assert not validator.is_valid(json.loads(call.arguments))
-    elif name == "malformed-args" and before.protocol is GEMINI:
+    elif name == "malformed-args" and before.protocol == GEMINI:
         assert (now.raw_stop, len(calls)) == ("MALFORMED_FUNCTION_CALL", len(was.tool_calls) - 1)
     elif name == "malformed-args":
         assert_no_shortened_value(before, after)
@@ -148,7 +148,7 @@ def assert_quirk(name, before, after):
     turn = after.turn
     if name not in ("index-zero", "no-call-id"):
         assert said(turn) == said(before.turn)
-    if name in ("null-content", "missing-content") and after.protocol is CHAT and not turn.text:
+    if name in ("null-content", "missing-content") and after.protocol == CHAT and not turn.text:
         assert after.content_shape in (name.removesuffix("-content"), "list")
     values = {kind: [e.value for e in after.events if e.kind is kind] for kind in Kind}
     assert {

@@ -11,16 +11,16 @@ from google.genai import errors
 from support import eventually
 from support.sdk_loops import Loop, mock_proxies
 
-from retape.wire.endpoints import Protocol
+from retape.wire.adapters.registry import PROTOCOLS
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = Protocol
+CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
 PROMPT = 'Call shell with {"command": "rm -rf büild/old"}'
 RUN = ("shell", {"command": "rm -rf büild/old"})
 BROKEN = (httpx2.TransportError, openai.APIConnectionError, anthropic.APIConnectionError)
 TIMED_OUT = (httpx2.TimeoutException, openai.APITimeoutError, anthropic.APITimeoutError)
 NOT_JSON = (json.JSONDecodeError, errors.UnknownApiResponseError)
 REPORTED = (openai.APIError, anthropic.APIStatusError, errors.APIError)
-each_protocol = pytest.mark.parametrize("protocol", Protocol)
+each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 streamed_or_not = pytest.mark.parametrize("stream", [True, False])
 
 
@@ -53,7 +53,7 @@ def attempt():
     with mock_proxies() as open_run:
 
         def make(fault, protocol, stream=True, **options):
-            if protocol is GEMINI:
+            if protocol == GEMINI:
                 options.pop("max_retries", None)
             return Attempt(open_run(fault), protocol, stream, options)
 
@@ -74,13 +74,13 @@ def attempt():
 )
 def test_a_status_raises_and_is_retried_as_in_production(attempt, protocol, status, name, retried):
     result = attempt(f"{status},times=always,retry-after=0.001", protocol)
-    if protocol is GEMINI:
+    if protocol == GEMINI:
         assert isinstance(result.end, errors.ClientError if status < 500 else errors.ServerError)
         assert result.end.code == status
     else:
         assert type(result.end).__name__ == name
         assert bool(result.end.request_id) == (status != 502)
-    assert eventually(lambda: result.requests == (3 if retried and protocol is not GEMINI else 1))
+    assert eventually(lambda: result.requests == (3 if retried and protocol != GEMINI else 1))
 
 
 @pytest.mark.parametrize("protocol", [CHAT, ANTHROPIC])
@@ -120,10 +120,10 @@ def test_a_reset_body_that_is_not_streamed_is_retried(attempt, protocol):
 @each_protocol
 def test_a_clean_end_in_the_arguments_gives_no_value(attempt, protocol):
     result = attempt("truncate@first-arg", protocol)
-    if protocol is ANTHROPIC:
+    if protocol == ANTHROPIC:
         assert result.ran[0] == ("shell", {})
     else:
-        assert isinstance(result.end, RuntimeError if protocol is RESPONSES else NOT_JSON)
+        assert isinstance(result.end, RuntimeError if protocol == RESPONSES else NOT_JSON)
         assert result.ran == []
 
 
@@ -132,15 +132,15 @@ def test_a_clean_end_in_the_arguments_gives_no_value(attempt, protocol):
 def test_only_responses_notices_a_clean_end_after_the_call(attempt, protocol, fault):
     result = attempt(fault, protocol)
     noticed = isinstance(result.end, RuntimeError) and not result.ran
-    assert noticed if protocol is RESPONSES else (result.answered and result.ran == [RUN])
+    assert noticed if protocol == RESPONSES else (result.answered and result.ran == [RUN])
 
 
 @each_protocol
 def test_a_clean_end_in_the_answer_passes_for_success(attempt, protocol):
     result = attempt("truncate@after-tool", protocol)
-    assert isinstance(result.end, RuntimeError if protocol is RESPONSES else str)
+    assert isinstance(result.end, RuntimeError if protocol == RESPONSES else str)
     assert result.ran == [RUN]
-    assert protocol is RESPONSES or (result.end.startswith("shell") and result.end[-1] not in "}1")
+    assert protocol == RESPONSES or (result.end.startswith("shell") and result.end[-1] not in "}1")
 
 
 @each_protocol
@@ -185,7 +185,7 @@ def test_unfinished_arguments_are_never_shortened(attempt, protocol, fault):
     result = attempt(fault, protocol)
     # Anthropic's helper closes the object by itself. Gemini sends no call.
     closed = RUN if fault == "length" else ("shell", {})
-    assert result.ran[:1] == [closed] * (protocol is ANTHROPIC)
+    assert result.ran[:1] == [closed] * (protocol == ANTHROPIC)
     if protocol in (CHAT, RESPONSES):
         assert isinstance(
             result.end, json.JSONDecodeError | openai.LengthFinishReasonError | RuntimeError

@@ -10,7 +10,7 @@ from support import ROOT, free_port, retape
 from support.gate_support import candidate, failures, gate, says, stage_of
 
 from retape.errors import RetapeError
-from retape.harness.gate.plan import Entry, candidates_of
+from retape.harness.gate.plan import CandidateEntry, candidates_of
 
 MOCK = "gate", "--upstream", "mock", "--model", "m"
 KEYS = {"OPENAI_API_KEY": "openai", "ANTHROPIC_API_KEY": "anthropic", "GEMINI_API_KEY": "gemini"}
@@ -28,7 +28,7 @@ KEYS = {"OPENAI_API_KEY": "openai", "ANTHROPIC_API_KEY": "anthropic", "GEMINI_AP
     ],
 )
 def test_a_vendors_key_goes_to_its_own_host_alone(url, key, protocol):
-    [one] = candidates_of(Entry(upstream=url, model=["m"]), None, KEYS)
+    [one] = candidates_of(CandidateEntry(upstream=url, model=["m"]), None, KEYS)
     assert (one.provider.key, one.likely_protocol, one.provider.base_url) == (key, protocol, url)
 
 
@@ -38,11 +38,14 @@ def test_a_key_in_the_settings_stays_with_its_upstream():
         "api-key-env": "A",
         "candidates": [{"model": "x"}, {"model": "y", "upstream": "https://b.invalid"}],
     }
-    assert [one.provider.key for one in candidates_of(Entry(), table, {"A": "a"})] == ["a", None]
-    other = Entry(upstream="https://c.invalid", model=["z"])
+    assert [one.provider.key for one in candidates_of(CandidateEntry(), table, {"A": "a"})] == [
+        "a",
+        None,
+    ]
+    other = CandidateEntry(upstream="https://c.invalid", model=["z"])
     assert [one.provider.key for one in candidates_of(other, table, {"A": "a"})] == [None]
     with pytest.raises(RetapeError, match="several upstreams"):
-        candidates_of(Entry(api_key_env="A"), table, {"A": "a"})
+        candidates_of(CandidateEntry(api_key_env="A"), table, {"A": "a"})
 
 
 def test_the_settings_list_a_matrix_in_which_a_dead_candidate_has_no_verdict(tmp_path):
@@ -134,5 +137,5 @@ def test_bad_input_is_refused_with_a_remedy(tmp_path, arguments, words):
 def test_the_documented_settings_give_three_candidates():
     example = (ROOT / "docs/gate.md").read_text().split("```toml")[1].split("```")[0]
     keys = KEYS | {"OPENROUTER_API_KEY": "router"}
-    found = candidates_of(Entry(), tomllib.loads(example)["gate"], keys)
+    found = candidates_of(CandidateEntry(), tomllib.loads(example)["gate"], keys)
     assert [one.provider.key for one in found] == ["openai", "openai", "router"]

@@ -8,8 +8,8 @@ from retape.harness.provider import key_for
 from retape.store.cassette import Cassette
 from retape.store.files import open_cassette
 from retape.store.tape.writer import save_cassette
+from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.edit.requests import key_header, obstacle, question_digest, retarget
-from retape.wire.endpoints import Protocol
 from retape.wire.http.exchange import Exchange, Request, Response
 from retape.wire.neutral.model import Conversation, Message, Stop, Text, Turn, Usage
 from retape.wire.reader import read_request
@@ -21,7 +21,7 @@ AZURE = "/openai/deployments/dep/chat/completions?api-version=1"
 VERTEX = "/v1/projects/p/locations/l/publishers"
 
 
-def asking(text, protocol=Protocol.OPENAI_CHAT, **settings):
+def asking(text, protocol="openai-chat", **settings):
     conversation = Conversation("old", messages=[Message("user", [Text(text)])], **settings)
     request = write_request(protocol, conversation, OLD, "recorded-key-0123456789")
     return Exchange(request, answer_to(request))
@@ -155,8 +155,8 @@ def test_what_cannot_travel(path, body, reason, at_home_too):
 
 def test_a_rerun_pairs_with_its_source_around_what_was_left_out(run, tmp_path):
     refused = Exchange(asking("retried").request, Response(429, faults=("429",)))
-    stateful = asking("more", Protocol.OPENAI_RESPONSES, previous_id="resp_1")
-    each = [asking("hello", protocol, stream=True) for protocol in Protocol]
+    stateful = asking("more", "openai-responses", previous_id="resp_1")
+    each = [asking("hello", protocol, stream=True) for protocol in PROTOCOLS]
     done = run([stateful, refused, asking("retried"), *each], "mock", "--model", "m", "--jobs", 3)
     assert done.returncode == 0
     assert "not sent: exchange 1: it depends on history" in done.stderr

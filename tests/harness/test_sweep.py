@@ -17,7 +17,7 @@ from retape.faults.plan import FaultPlan
 from retape.faults.spec import KINDS, parse_fault
 from retape.harness.sweep.plan import plan_sweep
 from retape.store.files import open_cassette
-from retape.wire.endpoints import Protocol
+from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.reader import read_response
 
 ONE_CALL = 'Call write with {"path": "build/old", "text": "one"}'
@@ -275,7 +275,7 @@ def test_nothing_is_left_running(chat, tmp_path, number):
     assert not any(is_running(int(pid)) for pid in pids.read_text().split())
 
 
-@pytest.mark.parametrize("protocol", list(Protocol))
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_every_planned_fault_fires_and_none_shortens_a_value(tape, protocol):
     record(tape, agent(protocol=protocol, prompt=TWO_CALLS))
     exchanges = list(open_cassette(str(tape)).exchanges)

@@ -5,9 +5,9 @@ import time
 from dataclasses import replace
 
 from retape.replay.mock.provider import MockProvider
-from retape.wire.failures import error_response
 from retape.wire.http.exchange import Request, end_to_end
 from retape.wire.neutral.model import Stop, Text
+from retape.wire.provider.errors import error_response
 from retape.wire.reader import read_request, read_response
 from retape.wire.writer import write_response
 from support import Provider, retape
@@ -55,7 +55,7 @@ def candidate(when=lambda _: False, then=None, *, models=None, rewrite=None):
         response, asked = mock.answer(request), read_request(request)
         if asked and when(asked):
             if isinstance(then, tuple):
-                response = error_response(request.endpoint.protocol, *then)
+                response = error_response(request, *then)
             else:
                 turn = then(read_response(request, response).turn)
                 response = write_response(request, asked, turn)

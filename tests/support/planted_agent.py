@@ -11,13 +11,12 @@ from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
 from retape.harness.tracked_tools import tracked
-from retape.wire.endpoints import Protocol
 from retape.wire.http.exchange import Response
 from retape.wire.neutral.model import Conversation, Message, Stop, Text, Tool, ToolResult
 from retape.wire.reader import read_response
 from retape.wire.writer import write_request
 
-PROTOCOL, PROMPT, TRAITS = Protocol(sys.argv[1]), sys.argv[2], set(sys.argv[3:])
+PROTOCOL, PROMPT, TRAITS = sys.argv[1], sys.argv[2], set(sys.argv[3:])
 BASE_URL = {"anthropic": "ANTHROPIC_BASE_URL", "gemini": "GOOGLE_GEMINI_BASE_URL"}
 SCHEMA = {
     "type": "object",

@@ -35,6 +35,8 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, Tru
 
 
 class Authority:
+    """A local CA that issues a certificate for each intercepted host."""
+
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Runs that start together must settle on one key.

@@ -20,6 +20,8 @@ _USER = "retape"
 
 
 class Front:
+    """The forward proxy that `--https` adds to a server's port."""
+
     def __init__(
         self,
         server: Server,
@@ -110,7 +112,7 @@ class Front:
         await splice(client, host)
 
     async def _hand_over(self, target: HostPort | None) -> Stream:
-        """A connection to the server that has no address, so nothing else can make one."""
+        """Connects to the server by a socket pair, which no other process can imitate."""
         ours, theirs = socket.socketpair()
         await self._server.adopt(theirs, str(target or ""))
         return await _stream_of(ours)

@@ -16,7 +16,7 @@ _PLAIN_HTTP_PORT = 80
 
 @dataclass(frozen=True, slots=True)
 class HostPort:
-    """In a pattern, the host may hold `*`, and no port means any."""
+    """A host and its port. In a pattern, the host may hold `*`, and no port means any."""
 
     host: str
     port: int | None = None
@@ -27,7 +27,7 @@ class HostPort:
         return host if self.port in (None, 443) else f"{host}:{self.port}"
 
     def covers(self, other: "HostPort") -> bool:
-        # Some clients tunnel plain HTTP too, and that is no TLS to end.
+        # Some clients tunnel plain HTTP too, which has no TLS to terminate.
         port_fits = other.port == self.port if self.port else other.port != _PLAIN_HTTP_PORT
         return port_fits and host_matches(self.host, other.host)
 

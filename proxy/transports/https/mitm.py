@@ -29,6 +29,8 @@ _POLL_SECONDS = 0.02
 
 
 class Interceptor:
+    """Terminates a client's TLS, and hands its requests to retape's server."""
+
     def __init__(
         self,
         authority: Authority,
@@ -45,7 +47,7 @@ class Interceptor:
         cast(Any, self.options).update(tcp_timeout=_NEVER_SECONDS, rawtcp=False)
 
     async def serve(self, client: Stream, target: HostPort) -> None:
-        handler = _Handler(self, client, target)
+        handler = _ClientHandler(self, client, target)
         try:
             await handler.handle_client()
         finally:
@@ -66,7 +68,7 @@ def _choose_protocol(_: SSL.Connection, offered: list[bytes]) -> Any:
     return next(spoken, SSL.NO_OVERLAPPING_PROTOCOLS)
 
 
-class _Handler(server.LiveConnectionHandler):
+class _ClientHandler(server.LiveConnectionHandler):
     """One client's connection. The methods named `on_HOOK` are mitmproxy's hooks."""
 
     def __init__(self, owner: Interceptor, client: Stream, target: HostPort) -> None:
