@@ -145,6 +145,8 @@ def models_answer(
 def counted_request(request: Request, counting: str, generating: str) -> Request | None:
     """If the request's path ends in `counting`, the request for a turn whose tokens it counts."""
     endpoint = request.endpoint
-    if request.method != "POST" or not endpoint.operation.endswith(counting):
+    if not (
+        request.method == "POST" and endpoint.adapter and endpoint.operation.endswith(counting)
+    ):
         return None
     return replace(request, url=unquote(endpoint.path).replace(counting, generating))
