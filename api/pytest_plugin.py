@@ -1,5 +1,6 @@
 """The pytest plugin. Every suite loads this file, so it imports no more of retape until it must."""
 
+import inspect
 import json
 import time
 from collections.abc import Generator
@@ -89,8 +90,10 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         for definitions in getattr(
             getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}
         ).values():
-            for definition in definitions:
-                users.setdefault(definition, item)
+            for definition in (each for each in definitions if each.scope != "function"):
+                # Other plugins give their fixtures to every test, and send no requests in them.
+                if "site-packages" not in inspect.getfile(inspect.unwrap(definition.func)):
+                    users.setdefault(definition, item)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

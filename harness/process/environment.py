@@ -74,6 +74,12 @@ class _Overlay:
         def undo() -> None:
             self._hidden = [other for other in self._hidden if other is not hidden]
             for name, value in hidden.items():
+                # A fixture may have set a key for the tests that follow.
+                if name in PROVIDER_KEY_VARIABLES and os.environ.get(name) not in (
+                    settings[name],
+                    None,
+                ):
+                    continue
                 if value is None:
                     os.environ.pop(name, None)
                 else:

@@ -177,6 +177,19 @@ def test_a_fixture_replays_though_a_test_without_retape_sets_it_up(suite, provid
     assert len(provider.calls) == 5
 
 
+def test_a_key_that_a_fixture_sets_stays_for_the_tests_without_retape(suite):
+    tests = """
+@pytest.fixture(scope="session", autouse=True)
+def key(): os.environ["OPENAI_API_KEY"] = "mine"
+
+def test_plain():
+    assert (os.environ["OPENAI_API_KEY"], os.getenv("OPENAI_BASE_URL")) == ("mine", None)
+
+def test_marked(retape): pass
+"""
+    passes(suite(tests), 2)
+
+
 def test_a_suite_that_may_replay_uploads_no_traces(suite):
     tests = "SEEN = os.environ['OPENAI_AGENTS_DISABLE_TRACING']\ndef test_a(): assert SEEN == '1'"
     passes(suite(tests, "--retape-mode=once", ini="retape = true"), 1)
