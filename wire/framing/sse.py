@@ -96,4 +96,5 @@ class SseFramer(Framer):
     def progress(self, body: bytes, raw: RawEvent) -> tuple[bool, bool]:
         # Some SDKs stop at the end of the data line. A final CR may be the first half of a CRLF.
         closed = raw.whole and not (raw.end == len(body) and body.endswith(b"\r\n\r"))
-        return raw.whole or body.endswith((b"\n", b"\r")), closed
+        last_line = body[max(body.rfind(b"\n"), body.rfind(b"\r")) + 1 :]
+        return raw.whole or not last_line.removeprefix(BOM_UTF8).startswith(b"data"), closed
