@@ -4,6 +4,7 @@ import json
 
 from support.broken_traffic import ANTHROPIC, CHAT, GEMINI, RESPONSES, call, exchange, fired
 
+from retape.wire.edit.changes import rewrite_arguments
 from retape.wire.framing.framer import Framing
 from retape.wire.framing.frames import split
 from retape.wire.http.exchange import Exchange, Request, Response
@@ -100,6 +101,15 @@ def test_geminis_partial_arguments_make_one_call():
         "e": False,
     }
     assert (progress.opened, progress.done) == (1, 5)
+
+
+def test_geminis_partial_arguments_can_be_rewritten():
+    value = {"jsonPath": "$.a", "stringValue": "old"}
+    calls = ({"name": "f", "willContinue": True}, {"partialArgs": [value]})
+    body = "".join(f"data: {json.dumps(part(functionCall=each))}\n\n" for each in calls).encode()
+    request = Request("POST", GEMINI_STREAM)
+    edited = rewrite_arguments(request, Response(200, [], body), lambda a: a.replace("old", "new"))
+    assert read_response(request, edited).turn.tool_calls[0].arguments == '{"a":"new"}'
 
 
 def test_tools_in_the_input_and_in_namespaces_are_offered():

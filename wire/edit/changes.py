@@ -84,11 +84,7 @@ def set_arguments(draft: Draft, events: list[Event], text: str) -> None:
         if not is_delta(event):
             as_text = isinstance(event.value, str) or parsed is None
             draft.put(event.number, event.path, text if as_text else parsed)
-    if values := [event for event in events if event.kind is Kind.ARGUMENT_VALUE]:
-        # Values that came one by one are replaced by the whole object, where they began.
-        for event in values:
-            draft.delete(event.number, event.path[:-1])
-        draft.put(values[0].number, (*values[0].path[:-2], "args"), parsed)
+    editor_for(draft.view).replace_argument_values(draft, events, parsed)
 
 
 def spread(draft: Draft, deltas: list[Event], text: str) -> None:

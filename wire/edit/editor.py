@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from ..json.exact import JsonPath
 from ..json.shapes import Json
-from ..neutral.events import Kind
+from ..neutral.events import Event, Kind
 from ..neutral.model import Stop, Text, ToolCall
 from .draft import Draft, Slot, View
 
@@ -41,6 +41,11 @@ class Editor(ABC):
 
     def tidy(self, draft: Draft) -> None:  # noqa: B027 - most protocols need none
         """Clears away what removed calls have left empty."""
+
+    def replace_argument_values(  # noqa: B027 - few protocols stream arguments value by value
+        self, draft: Draft, events: list[Event], arguments: Json | None
+    ) -> None:
+        """Puts the arguments in place of any ARGUMENT_VALUE among one call's events."""
 
     def indexes(self, view: View) -> list[Slot]:
         key = self.index_key

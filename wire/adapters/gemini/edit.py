@@ -3,7 +3,7 @@
 from ...edit.draft import Draft, Slot, View
 from ...edit.editor import Editor
 from ...json.shapes import Json, as_list, as_object, objects, value_at
-from ...neutral.events import Kind
+from ...neutral.events import Event, Kind
 from ...neutral.model import Stop, Text, ToolCall
 from .spelling import member
 from .write import STOP_REASONS, content_part
@@ -40,6 +40,14 @@ class CandidateEditor(Editor):
         chunks = [_chunk(payload, part) for part in _parts(payload)]
         rest = as_object(candidates[0]) | {"content": {"parts": _NO_TEXT, "role": "model"}}
         return [*chunks, payload | {"candidates": [rest]}]
+
+    def replace_argument_values(
+        self, draft: Draft, events: list[Event], arguments: Json | None
+    ) -> None:
+        if values := [event for event in events if event.kind is Kind.ARGUMENT_VALUE]:
+            for event in values:
+                draft.delete(event.number, event.path[:-1])
+            draft.put(values[0].number, (*values[0].path[:-2], "args"), arguments)
 
     def tidy(self, draft: Draft) -> None:
         changed = draft.settle()
