@@ -6,6 +6,8 @@ from types import ModuleType
 
 
 class Severity(StrEnum):
+    """How much harm breaking a rule does."""
+
     # An agent on the official SDK crashes, hangs, loses or misruns a call, or is refused.
     ERROR = "error"
     # A deviation that such an agent survives.
@@ -20,11 +22,15 @@ _RANK = {Severity.INFO: 0, Severity.WARNING: 1, Severity.ERROR: 2}
 
 
 class Side(StrEnum):
+    """Who can fix a finding."""
+
     PROVIDER = "provider"
     CLIENT = "client"
 
 
 class Area(StrEnum):
+    """What a rule is about. The rule reference has a section for each."""
+
     AUTH = "auth"
     ERROR = "error"
     FRAMING = "framing"
@@ -40,6 +46,8 @@ class Area(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """One thing that can go wrong, and what to do about it."""
+
     # Stable: users name it in `--ignore`.
     id: str
     severity: Severity
@@ -53,6 +61,8 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One place where a rule was broken."""
+
     rule: Rule
     message: str
     cassette: str = ""
@@ -61,6 +71,8 @@ class Finding:
     event: int | None = None
     # Recorded text: the raw event, or the part of the request.
     evidence: str = ""
+    # The fault that the gate had injected on purpose when it found this, if any.
+    fault: str = ""
 
     @property
     def severity(self) -> Severity:

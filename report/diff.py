@@ -4,9 +4,11 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..analyzers.diff.comparison import Change, Comparison, Row, Totals
+from ..analyzers.diff.answers import Change
+from ..analyzers.diff.comparison import Comparison, Row, Totals
 from .findings import finding_json
 from .junit import Case, Suite, junit_xml
+from .table import table_lines
 from .terminal import count, one_line
 
 _NOTHING = "nothing could be compared"
@@ -84,10 +86,8 @@ def _change_json(change: Change) -> dict[str, Any]:
 
 def _table(old: Totals, new: Totals) -> list[str]:
     labels = ("", "model", "tool calls", "tokens in", "tokens out", "first token", "whole answer")
-    left, right = _column(old), _column(new)
-    width = max(map(len, left))
-    rows = zip(labels, left, right, strict=True)
-    return [f"{label:12}  {was:{width}}  {now}" for label, was, now in rows if was + now != "--"]
+    rows = zip(labels, _column(old), _column(new), strict=True)
+    return table_lines([row for row in rows if row[1:] != ("-", "-")], least=[len(labels[-1])])
 
 
 def _column(totals: Totals) -> list[str]:

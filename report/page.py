@@ -4,7 +4,9 @@ import shutil
 import sys
 import textwrap
 from dataclasses import dataclass
+from itertools import chain
 
+from .table import table_lines
 from .terminal import Colour, inert, one_line, paint, takes_colour
 
 # How much of one text a clipped row shows.
@@ -17,6 +19,8 @@ _WIDEST_CELL = 100
 
 @dataclass(frozen=True)
 class Page:
+    """Where text is going: whether it takes colour, and how wide it is."""
+
     coloured: bool = False
     # None for a pipe or a file, where a row is never wrapped.
     width: int | None = None
@@ -45,14 +49,10 @@ class Page:
 
     def table(self, heads: list[str], rows: list[list[str]], right: set[str]) -> list[str]:
         """A line for the heads and one for each row. `right` names the columns of numbers."""
-        columns: list[list[str]] = []
-        for head, *cells in zip(heads, *rows, strict=True):
-            safe = {cell: one_line(cell, _WIDEST_CELL) or "-" for cell in {head, *cells}}
-            width = max(map(len, safe.values()))
-            align = str.rjust if head in right else str.ljust
-            padded = {cell: align(text, width) for cell, text in safe.items()}
-            columns.append([padded[head], *map(padded.__getitem__, cells)])
-        lines = [f"    {'  '.join(cells)}".rstrip(" ") for cells in zip(*columns, strict=True)]
+        safe = {cell: one_line(cell, _WIDEST_CELL) or "-" for cell in set(chain(heads, *rows))}
+        cells = [[safe[cell] for cell in row] for row in (heads, *rows)]
+        numbers = {at for at, head in enumerate(heads) if head in right}
+        lines = [f"    {line}" for line in table_lines(cells, numbers)]
         return [self.paint(lines[0], Colour.DIM), *lines[1:]]
 
 

@@ -2,6 +2,7 @@
 
 from ..analyzers.findings import Area
 from ..analyzers.rules.catalogue import RULES
+from .table import table_lines
 
 _INTRODUCTION = """\
 # Rules
@@ -27,9 +28,8 @@ _HEADINGS = {
 
 
 def rules_text() -> str:
-    width = max(map(len, RULES))
     rules = (rule for area in Area for rule in RULES.values() if rule.area is area)
-    return "\n".join(f"{rule.id:{width}}  {rule.severity:7}  {rule.summary}" for rule in rules)
+    return "\n".join(table_lines([(rule.id, rule.severity, rule.summary) for rule in rules]))
 
 
 def rules_markdown() -> str:

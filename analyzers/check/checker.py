@@ -1,32 +1,34 @@
 """Runs every rule over cassettes, one exchange at a time."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
+from ...limits import SILENCE_SECONDS
 from ...store.cassette import Cassette
-from ...wire.http.exchange import Exchange
-from ...wire.neutral.model import Conversation
+from ...transcript.parsed import ParsedExchange
+from ...transcript.run import Transcript
 from ...wire.neutral.observations import Observation
-from ...wire.reader import Reading, read_request, read_response, turn_protocol
+from ...wire.reader import Reading, read_response
 from ..findings import Finding, Severity, Side
+from ..repeats import RepeatFinder
 from ..rules import calls, correlation, ending, http, retries, text, usage
 from ..rules.catalogue import CHECK_RULES
 from ..rules.state import StateCheck, check_signed
-from .history import History, Issued
-from .subject import Subject
+from .reporter import Reporter
 
-# Is told the cassette's name, how many of its exchanges are checked, and how many it has.
+# It is told the cassette's name, how many of its exchanges are checked, and how many it has.
 OnProgress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """What the user can change about the rules."""
+
     # Rule ids.
     ignore: frozenset[str] = frozenset()
     # The tool calls that one user message may lead to. With None, only a loop has a budget.
     max_calls: int | None = None
-    # Seconds. The least patient clients and gateways give up here.
-    max_silence: float = 60.0
+    max_silence: float = SILENCE_SECONDS
 
 
 DEFAULTS = Options()
@@ -34,7 +36,7 @@ DEFAULTS = Options()
 
 @dataclass(slots=True)
 class Checked:
-    """One cassette's outcome."""
+    """What the rules found in one cassette, and how much of it they could read."""
 
     cassette: str
     findings: list[Finding] = field(default_factory=list[Finding])
@@ -42,8 +44,6 @@ class Checked:
     # The exchanges that were model calls, and their raw events.
     understood: int = 0
     events: int = 0
-    # Every call that a response made, in its last state.
-    calls: list[Issued] = field(default_factory=list[Issued])
 
 
 def check_cassette(cassette: Cassette, options: Options = DEFAULTS) -> list[Finding]:
@@ -56,11 +56,10 @@ def check_run(
     on_progress: OnProgress | None = None,
 ) -> list[Checked]:
     """A run in which nothing was understood gets an error, so that it cannot pass."""
-    results = [_Checker(cassette, options).run(on_progress) for cassette in cassettes]
+    results = [Checker(Transcript(cassette), options).run(on_progress) for cassette in cassettes]
     anything = any(result.understood for result in results)
     rule = http.CASSETTE_SKIPPED if anything else http.NOTHING_UNDERSTOOD
     for result in results:
-        result.findings = [f for f in result.findings if f.rule.id not in options.ignore]
         explained = any(finding.severity is Severity.ERROR for finding in result.findings)
         if not (result.understood or explained or rule.id in options.ignore):
             message = "none of its exchanges is a model call that can be read"
@@ -68,99 +67,96 @@ def check_run(
     return results
 
 
-class _Checker:
-    def __init__(self, cassette: Cassette, options: Options) -> None:
-        self._cassette = cassette
-        self._options = options
-        self._result = Checked(cassette.name, exchanges=len(cassette.exchanges))
-        self._history = History()
-        self._state = StateCheck(self._history)
-        self._retries = retries.RetryCheck(self._history, options.max_calls)
+class Checker:
+    """Reads a transcript, and holds each of its model calls to the rules."""
 
-    def run(self, on_progress: OnProgress | None) -> Checked:
-        result = self._result
-        for number, exchange in enumerate(self._cassette.exchanges, 1):
-            self._check_exchange(number, exchange)
+    def __init__(self, transcript: Transcript, options: Options = DEFAULTS) -> None:
+        self._transcript, self._options = transcript, options
+        cassette = transcript.cassette
+        self.result = Checked(cassette.name, exchanges=len(cassette.exchanges))
+        self._reported: set[object] = set()
+        self._repeats, self._state = RepeatFinder(), StateCheck()
+        self._retries, self._budget = retries.RetryCheck(), retries.BudgetCheck(options.max_calls)
+
+    def run(self, on_progress: OnProgress | None = None) -> Checked:
+        for parsed in self.read():
             if on_progress:
-                on_progress(result.cassette, number, result.exchanges)
-        result.calls = self._history.calls
-        reruns = retries.check_executions(result.cassette, result.calls, self._cassette.executions)
+                on_progress(self.result.cassette, parsed.attempt.number, self.result.exchanges)
+        return self.result
+
+    def read(self, *, skim: bool = True) -> Iterator[ParsedExchange]:
+        """Passes on each exchange once it is checked. `result` is whole after the last."""
+        for parsed in self._transcript.read(skim=skim):
+            if parsed.attempt.protocol:
+                self._check_exchange(parsed)
+            yield parsed
         self._report_dead_ends()
-        result.findings += reruns
-        result.findings.sort(key=lambda finding: (finding.exchange or 0, finding.event or 0))
-        return result
+        findings = [*self.result.findings, *retries.check_executions(self._transcript)]
+        findings.sort(key=lambda finding: (finding.exchange or 0, finding.event or 0))
+        self.result.findings = [f for f in findings if f.rule.id not in self._options.ignore]
 
     def _report_dead_ends(self) -> None:
         """A failure that nothing in its conversation follows was not retried after all."""
-        result, last = self._result, set(self._retries.last_failures.values())
+        result, last = self.result, set(self._retries.last_failures.values())
         result.findings = [
             finding
             for finding in result.findings
             if not (finding.rule is http.REQUEST_RETRIED and finding.exchange in last)
         ]
         for number in last:
-            response = self._cassette.exchanges[number - 1].response
+            response = self._transcript.cassette.exchanges[number - 1].response
             if not response.faults:
                 message = http.describe_status(response, http.REQUEST_FAILED)
                 result.findings.append(
                     Finding(http.REQUEST_FAILED, message, result.cassette, number)
                 )
 
-    def _check_exchange(self, number: int, exchange: Exchange) -> None:
-        request, response = exchange.request, exchange.response
-        if not (protocol := turn_protocol(request)):
-            return
-        conversation = read_request(request)
-        subject = Subject(self._cassette.name, number, exchange, protocol, conversation, None)
-        _check_response(subject, skim=True)
+    def _check_exchange(self, parsed: ParsedExchange) -> None:
+        attempt, exchange, result = parsed.attempt, parsed.exchange, self.result
+        report = self._check_response(parsed)
         # Only a full reading can quote the very event that is at fault.
-        if any(finding.severity is not Severity.INFO for finding in subject.findings):
-            subject.findings.clear()
-            _check_response(subject, skim=False)
-        reading = subject.reading
-        self._result.events += len(reading.raw) if reading else 0
-        self._check_conversation(subject, conversation or Conversation(hidden_history=True))
-        http.check_status(subject)
-        http.check_silence(subject, self._options.max_silence)
-        self._result.understood += bool(reading or (conversation and response.status >= 400))
-        findings = _causes(subject.findings)
-        if response.faults:
-            findings = [finding for finding in findings if finding.rule.side is Side.CLIENT]
-        self._result.findings += findings
+        if any(finding.severity is not Severity.INFO for finding in report.findings):
+            parsed = replace(parsed, reading=read_response(exchange.request, exchange.response))
+            report = self._check_response(parsed)
+        self._check_conversation(parsed, report)
+        http.check_status(parsed, report)
+        http.check_silence(parsed, report, self._options.max_silence)
+        result.events += attempt.events
+        result.understood += bool(parsed.reading or (parsed.conversation and attempt.status >= 400))
+        findings = _causes(report.findings)
+        result.findings += (f for f in findings if f.rule.side is Side.CLIENT or not attempt.faults)
 
-    def _check_conversation(self, subject: Subject, conversation: Conversation) -> None:
-        history = self._history
-        for seen in conversation.observations:
+    def _check_response(self, parsed: ParsedExchange) -> Reporter:
+        report = Reporter(self.result.cassette, parsed, self._reported)
+        if not (reading := parsed.reading):
+            ending.check_unread(parsed, report)
+            return report
+        ending.check_end(parsed, report, reading)
+        ending.check_stop(parsed, report, reading)
+        for seen in _worst_of_each_event(reading):
+            report(CHECK_RULES[seen.deviation], seen.message, seen.event)
+        text.check_text(parsed, report, reading)
+        calls.check_calls(parsed, report, reading)
+        if parsed.conversation:
+            calls.check_tool_choice(report, parsed.conversation, reading)
+        usage.check_usage(parsed, report, reading)
+        return report
+
+    def _check_conversation(self, parsed: ParsedExchange, report: Reporter) -> None:
+        for seen in parsed.asked.observations:
             rule = CHECK_RULES[seen.deviation]
-            if history.is_new(rule, seen.subject) and not subject.has(rule):
-                subject.report(rule, seen.message)
-        calls.check_schemas(subject, conversation, history.reported)
-        context = history.place(subject, conversation)
-        correlation.check_results(subject, context, history)
-        self._state.check(subject, context)
-        if reading := subject.reading:
-            correlation.check_call_ids(subject, reading, context, history)
-            history.record(subject, context, reading)
-            self._state.remember(subject, reading)
-            check_signed(subject, reading)
-        self._retries.check(subject, context)
-
-
-def _check_response(subject: Subject, *, skim: bool) -> None:
-    exchange = subject.exchange
-    reading = subject.reading = read_response(exchange.request, exchange.response, skim=skim)
-    if not reading:
-        ending.check_unread(subject)
-        return
-    ending.check_end(subject, reading)
-    ending.check_stop(subject, reading)
-    for seen in _worst_of_each_event(reading):
-        subject.report(CHECK_RULES[seen.deviation], seen.message, seen.event)
-    text.check_text(subject, reading)
-    calls.check_calls(subject, reading)
-    if subject.conversation:
-        calls.check_tool_choice(subject, subject.conversation, reading)
-    usage.check_usage(subject, reading)
+            if report.is_new(rule, seen.subject) and not report.has(rule):
+                report(rule, seen.message)
+        calls.check_schemas(report, parsed.asked)
+        correlation.check_results(parsed, report)
+        self._state.check(parsed, report)
+        if reading := parsed.reading:
+            correlation.check_call_ids(parsed, report, reading)
+            self._state.remember(parsed, reading)
+            check_signed(parsed, report, reading)
+        self._repeats.add(parsed)
+        self._retries.check(parsed, report)
+        self._budget.check(parsed, report)
 
 
 def _worst_of_each_event(reading: Reading) -> Iterable[Observation]:

@@ -1,30 +1,23 @@
 """Compares two cassettes by structure, and tells a regression from a mere difference."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import median
 
 from ...store.cassette import Cassette
+from ...transcript.model import Attempt
+from ...transcript.questions import NOT_SENT, questions_in, why_unanswered
+from ...transcript.run import Transcript
+from ...wire.edit.requests import question_digest
 from ...wire.json.shapes import as_object
-from ...wire.neutral.model import Stop
-from ..check.checker import OnProgress, Options, check_run
+from ..check.checker import Checker, OnProgress, Options
 from ..findings import Finding, Severity, Side
-from .steps import NOT_SENT, Answer, Step, pair_steps, steps_of
+from .answers import Change, answer_changes, calls_in
+from .counterparts import counterparts
 
-_GOOD_STOPS = (Stop.COMPLETE, Stop.TOOL_CALL)
 # A median counts as changed when it differs by both this factor and this many milliseconds.
 _TIMING_FACTOR, _TIMING_MS = 2, 250
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    # "answer", "tools", "arguments", "content", "stop", "usage", "end-marker", "finding",
-    # "request" or "timing".
-    aspect: str
-    message: str
-    regression: bool = False
-    finding: Finding | None = None
 
 
 @dataclass(slots=True)
@@ -53,6 +46,8 @@ class Totals:
 
 @dataclass(slots=True)
 class Comparison:
+    """Everything that differs between two cassettes."""
+
     old: Totals
     new: Totals
     rows: list[Row]
@@ -76,29 +71,34 @@ class Comparison:
         return self.compared > 0 and not self.regressions
 
 
-class _Run:
+class _Side:
+    """One of the two cassettes, read and checked."""
+
     def __init__(
         self, cassette: Cassette, options: Options, on_progress: OnProgress | None
     ) -> None:
-        self.steps = steps_of(cassette, on_progress)
+        transcript = Transcript(cassette, question_digest)
+        checked = Checker(transcript, options).run(on_progress)
+        # Each question's last attempt, with those before it.
+        self.steps = questions_in(transcript)
         self.is_rerun = NOT_SENT in cassette.meta
         self.not_sent = as_object(cassette.meta.get(NOT_SENT))
         self.last_of_thread = {step.thread: step for step in self.steps}
         self.calls = Counter(
-            (step.thread, name)
+            (step.thread, call.name)
             for step in self.steps
-            if step.answer
-            for name, _ in step.answer.calls
+            if not why_unanswered(step)
+            for call in calls_in(step)
         )
         self._findings: defaultdict[int | None, list[Finding]] = defaultdict(list)
-        for finding in check_run([cassette], options, on_progress)[0].findings:
+        for finding in checked.findings:
             # No agent saw a rerun's answers, so none can be blamed for what followed them.
             no_agent = self.is_rerun and finding.rule.side is Side.CLIENT
             if finding.severity is not Severity.INFO and not no_agent:
                 self._findings[finding.exchange].append(finding)
 
-    def findings(self, step: Step | None) -> list[Finding]:
-        numbers = [*step.attempts, step.exchange] if step else []
+    def findings(self, step: Attempt | None) -> list[Finding]:
+        numbers = [each.number for each in (*self.steps[step], step)] if step else []
         return [finding for number in numbers for finding in self._findings.get(number, ())]
 
 
@@ -111,8 +111,8 @@ def compare(
     on_progress: OnProgress | None = None,
 ) -> Comparison:
     """A finding that only `new` has is a regression if it reaches `fail_on`."""
-    before, after = (_Run(cassette, Options(ignore), on_progress) for cassette in (old, new))
-    pairs = pair_steps(before.steps, after.steps)
+    before, after = (_Side(cassette, Options(ignore), on_progress) for cassette in (old, new))
+    pairs = counterparts(list(before.steps), list(after.steps))
     judge = _Judge(before, after, pairs, fail_on)
     paired = set(pairs.values())
     rows = [judge.row(step, pairs.get(step)) for step in before.steps]
@@ -124,12 +124,14 @@ def compare(
 
 
 class _Judge:
-    def __init__(self, old: _Run, new: _Run, pairs: dict[Step, Step], fail_on: Severity) -> None:
+    def __init__(
+        self, old: _Side, new: _Side, pairs: dict[Attempt, Attempt], fail_on: Severity
+    ) -> None:
         self._old, self._new, self._fail_on = old, new, fail_on
         self._threads = {first.thread: second.thread for first, second in pairs.items()}
 
-    def row(self, old: Step | None, new: Step | None) -> Row:
-        row = Row(old and old.exchange, new and new.exchange)
+    def row(self, old: Attempt | None, new: Attempt | None) -> Row:
+        row = Row(old and old.number, new and new.number)
         if old and new:
             row.not_compared = _why_not_compared(old, new)
             row.changes += self._changes(old, new)
@@ -137,44 +139,45 @@ class _Judge:
             self._explain_absence(old, row)
         elif new:
             row.not_compared = str(self._old.not_sent.get(new.question, "it has no counterpart"))
-            broken = bool(new.failure and not new.faults)
-            failing = f", which failed: {new.failure}" if broken else ""
-            row.changes.append(Change("request", f"a step that is new{failing}", broken))
+            failure = "" if new.faults else why_unanswered(new)
+            failing = f", which failed: {failure}" if failure else ""
+            row.changes.append(Change("request", f"a step that is new{failing}", bool(failure)))
         row.changes += self._new_findings(old, new)
         return row
 
-    def _explain_absence(self, old: Step, row: Row) -> None:
+    def _explain_absence(self, old: Attempt, row: Row) -> None:
         if reason := self._new.not_sent.get(old.question):
             row.not_compared = f"it was not sent again, since {reason}"
             return
         row.not_compared = "it has no counterpart"
         last = self._new.last_of_thread.get(self._threads.get(old.thread, 0))
-        concluded = last and last.answer and not last.answer.calls and not self._new.is_rerun
-        if concluded and last and last.depth < old.depth and not old.follows_user:
+        concluded = last and not (why_unanswered(last) or calls_in(last) or self._new.is_rerun)
+        if concluded and last and last.depth < old.depth and old.ends_with_result:
             row.changes.append(Change("request", "the conversation ended in fewer steps"))
         else:
-            row.changes.append(Change("request", "this step was never reached", not old.failure))
+            row.changes.append(
+                Change("request", "this step was never reached", not why_unanswered(old))
+            )
 
-    def _changes(self, old: Step, new: Step) -> Iterator[Change]:
+    def _changes(self, old: Attempt, new: Attempt) -> Iterator[Change]:
         if old.thread != new.thread and not old.depth:
             yield Change("request", "the conversation opens with other words")
-        if len(new.attempts) > len(old.attempts):
-            yield Change("request", f"it took {len(new.attempts) + 1} attempts")
+        if (retries := len(self._new.steps[new])) > len(self._old.steps[old]):
+            yield Change("request", f"it took {retries + 1} attempts")
         if new.faults:
             return
-        if new.failure:
-            if old.faults or not old.failure:
-                yield Change("answer", f"no longer answered: {new.failure}", True)
-        elif old.failure and not old.faults:
-            yield Change("answer", f"now answered; before, {old.failure}")
-        elif old.answer and new.answer and not old.faults:
-            yield from self._tools(old, new, old.answer, new.answer)
-            yield from _arguments(old.answer, new.answer)
-            yield from _content(old.answer, new.answer)
-            yield from _ending(old.answer, new.answer)
+        old_failure, new_failure = why_unanswered(old), why_unanswered(new)
+        if new_failure:
+            if old.faults or not old_failure:
+                yield Change("answer", f"no longer answered: {new_failure}", True)
+        elif old_failure and not old.faults:
+            yield Change("answer", f"now answered; before, {old_failure}")
+        elif not old.faults:
+            yield from self._tools(old, new)
+            yield from answer_changes(old, new)
 
-    def _tools(self, old: Step, new: Step, before: Answer, after: Answer) -> Iterator[Change]:
-        was, now = (Counter(name for name, _ in answer.calls) for answer in (before, after))
+    def _tools(self, old: Attempt, new: Attempt) -> Iterator[Change]:
+        was, now = (Counter(call.name for call in calls_in(step)) for step in (old, new))
         if was == now:
             return
         # A call that only moved to another step of its conversation is not lost.
@@ -184,7 +187,7 @@ class _Judge:
         message = f"calls {_listed(now)}; before, {_listed(was)}"
         yield Change("tools", message, lost or unheard_of)
 
-    def _new_findings(self, old: Step | None, new: Step | None) -> Iterator[Change]:
+    def _new_findings(self, old: Attempt | None, new: Attempt | None) -> Iterator[Change]:
         known = Counter(finding.rule.id for finding in self._old.findings(old))
         for finding in self._new.findings(new):
             known[finding.rule.id] -= 1
@@ -193,10 +196,10 @@ class _Judge:
                 yield Change("finding", finding.message, severe, finding)
 
 
-def _why_not_compared(old: Step, new: Step) -> str:
+def _why_not_compared(old: Attempt, new: Attempt) -> str:
     if faults := old.faults or new.faults:
         return f"the fault {faults[0]} was injected into it"
-    if old.failure:
+    if why_unanswered(old):
         return "the baseline has no answer"
     return ""
 
@@ -206,54 +209,17 @@ def _listed(names: Counter[str]) -> str:
     return ", ".join(shown) or "no tool"
 
 
-def _arguments(before: Answer, after: Answer) -> Iterator[Change]:
-    """Whether they are valid is for the rules to say, in a finding."""
-    known, last_shape = set(before.calls), dict(before.calls)
-    for name, shape in dict.fromkeys(after.calls):
-        if name in last_shape and (name, shape) not in known:
-            yield Change("arguments", f"{name} gets {shape}; before, {last_shape[name]}")
-
-
-def _content(before: Answer, after: Answer) -> Iterator[Change]:
-    if before.has_text and not (after.has_text or after.calls):
-        yield Change("content", "the answer is empty; before, it had text", True)
-    elif bool(before.calls) != bool(after.calls):
-        return
-    elif before.has_text != after.has_text:
-        yield Change("content", f"the answer {'now' if after.has_text else 'no longer'} has text")
-    elif before.content_shape and after.content_shape not in (None, before.content_shape):
-        yield Change("content", f"content is {after.content_shape}; before, {before.content_shape}")
-
-
-def _ending(before: Answer, after: Answer) -> Iterator[Change]:
-    worse = before.stop in _GOOD_STOPS and after.stop not in _GOOD_STOPS
-    follows_from_calls = bool(before.calls) != bool(after.calls) and not worse
-    if before.stop != after.stop and not follows_from_calls:
-        yield Change("stop", f"stops as {after.stop}; before, as {before.stop}", worse)
-    if bool(before.usage) != bool(after.usage):
-        lost = after.usage is None
-        yield Change("usage", f"token counts are {'no longer' if lost else 'now'} given", lost)
-    if before.streamed != after.streamed:
-        yield Change(
-            "content", f"the answer is {'now' if after.streamed else 'no longer'} streamed"
-        )
-    elif before.streamed and before.has_end_marker != after.has_end_marker:
-        lost = before.has_end_marker
-        message = f"the stream {'no longer' if lost else 'now'} has its end marker"
-        yield Change("end-marker", message, lost)
-
-
-def _totals(name: str, steps: list[Step], compared: list[Step]) -> Totals:
-    answers = [step.answer for step in compared if step.answer]
-    usages = [answer.usage for answer in answers if answer.usage]
+def _totals(name: str, steps: Iterable[Attempt], compared: list[Attempt]) -> Totals:
+    answers = [step for step in compared if not why_unanswered(step)]
+    usages = [answer.turn.usage for answer in answers if answer.turn and answer.turn.usage]
     inputs = [usage.input for usage in usages if usage.input is not None]
     outputs = [usage.output for usage in usages if usage.output is not None]
     firsts = [answer.first_token_ms for answer in answers if answer.first_token_ms]
-    wholes = [answer.total_ms for answer in answers if answer.total_ms]
+    wholes = [answer.end_ms for answer in answers if answer.end_ms]
     return Totals(
         name,
         list(dict.fromkeys(step.model for step in steps if step.model)),
-        sum(len(answer.calls) for answer in answers),
+        sum(len(calls_in(answer)) for answer in answers),
         sum(inputs) if inputs else None,
         sum(outputs) if outputs else None,
         median(firsts) if firsts else None,

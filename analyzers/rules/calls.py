@@ -2,11 +2,12 @@
 
 from itertools import pairwise
 
+from ...transcript.parsed import ParsedExchange
 from ...wire.json.shapes import excerpt
 from ...wire.neutral.call_states import CallProgress, CallState
 from ...wire.neutral.model import Conversation, Other, Stop, Tool, ToolCall, ToolKind
 from ...wire.reader import Reading
-from ..check.subject import Subject
+from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity, Side
 from ..schema.arguments import Flaw, Problem, validate_arguments, validate_schema
 
@@ -107,19 +108,18 @@ PARALLEL_CALLS_IGNORED = Rule(
 _CUT_SHORT = (Stop.TRUNCATED, Stop.FILTERED, Stop.ERROR)
 
 
-def check_schemas(subject: Subject, conversation: Conversation, reported: set[object]) -> None:
+def check_schemas(report: Reporter, conversation: Conversation) -> None:
     for tool in conversation.tools:
         problem = validate_schema(tool)
-        if problem and problem.flaw is Flaw.BAD_SCHEMA and (tool.name, problem) not in reported:
-            reported.add((tool.name, problem))
-            subject.report(SCHEMA_INVALID, f"the schema of {excerpt(tool.name)}: {problem.message}")
+        if problem and problem.flaw is Flaw.BAD_SCHEMA and report.is_new(tool.name, problem):
+            report(SCHEMA_INVALID, f"the schema of {excerpt(tool.name)}: {problem.message}")
 
 
-def check_calls(subject: Subject, reading: Reading) -> None:
+def check_calls(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
     """Moves each call that may run to validated."""
     if not reading.calls and not reading.alternatives:
         return
-    offered = subject.conversation.tools if subject.conversation else []
+    offered = parsed.conversation.tools if parsed.conversation else []
     tools = {(None, tool.name): tool for tool in offered}
     by_name = tools | {(tool.namespace, tool.name): tool for tool in offered}
     for progress in reading.calls:
@@ -128,51 +128,52 @@ def check_calls(subject: Subject, reading: Reading) -> None:
         if progress.done is None:
             if reading.terminal and not (excused or reading.pending or progress.damaged):
                 message = f"the call to {excerpt(progress.call.name)} was never closed"
-                subject.report(CALL_UNFINISHED, message, reading.terminal)
-        elif not progress.damaged and _check_call(subject, progress, by_name, excused):
+                report(CALL_UNFINISHED, message, reading.terminal)
+        elif not progress.damaged and _check_call(parsed, report, progress, by_name, excused):
             progress.advance(CallState.VALIDATED)
     for turn in reading.alternatives:
         for call in turn.tool_calls if reading.terminal and turn.stop not in _CUT_SHORT else ():
             other = CallProgress(call, 0, 1, done=reading.terminal)
-            _check_call(subject, other, by_name, excused=False)
+            _check_call(parsed, report, other, by_name, excused=False)
 
 
 def _check_call(
-    subject: Subject,
+    parsed: ParsedExchange,
+    report: Reporter,
     progress: CallProgress,
     tools: dict[tuple[str | None, str], Tool],
     excused: bool,
 ) -> bool:
-    call, asked = progress.call, subject.conversation
+    call, asked = progress.call, parsed.conversation
     tool = tools.get((call.namespace, call.name)) or tools.get((None, call.name))
-    if not call.name and subject.reading and subject.reading.streamed:
-        subject.report(CALL_NAME_MISSING, "the call has no name", progress.opened)
+    if not call.name and parsed.reading and parsed.reading.streamed:
+        report(CALL_NAME_MISSING, "the call has no name", progress.opened)
         return False
     if not tool and (not call.name or (asked and not asked.hidden_tools)):
         names = ", ".join(dict.fromkeys(name for _, name in tools)) or "none"
         message = f"{excerpt(call.name)} is not among the tools offered: {names[:200]}"
-        subject.report(TOOL_UNKNOWN, message, progress.opened)
+        report(TOOL_UNKNOWN, message, progress.opened)
         return False
     problem = validate_arguments(call, tool)
     if problem is None:
-        optional = subject.contract.arguments_optional or call.kind is not ToolKind.FUNCTION
+        optional = parsed.contract.arguments_optional or call.kind is not ToolKind.FUNCTION
         if not (call.arguments or optional or excused):
             message = f"the arguments of {excerpt(call.name)} are {excerpt(call.arguments)}"
-            subject.report(ARGUMENTS_EMPTY, message, progress.done)
-    elif not excused and problem.flaw is Flaw.NOT_JSON and _used_all_tokens(subject):
+            report(ARGUMENTS_EMPTY, message, progress.done)
+    elif not excused and problem.flaw is Flaw.NOT_JSON and _used_all_tokens(parsed):
         message = f"the arguments of {excerpt(call.name)} break off at the token limit"
-        subject.report(FINISH_HIDES_TRUNCATION, message, progress.done, call.arguments or "")
+        report(FINISH_HIDES_TRUNCATION, message, progress.done, call.arguments or "")
     elif not excused and (rule := _rule_for(problem, progress)):
         what = "are not JSON" if problem.flaw is Flaw.NOT_JSON else "fail its schema"
         what = "were not checked" if problem.flaw is Flaw.UNCHECKED else what
         message = f"the arguments of {excerpt(call.name)} {what}: {problem.message}"
-        subject.report(rule, message, progress.done, call.arguments or "")
+        report(rule, message, progress.done, call.arguments or "")
     return problem is None
 
 
-def _used_all_tokens(subject: Subject) -> bool:
-    limit = subject.conversation and subject.conversation.max_tokens
-    usage = subject.reading and subject.reading.turn.usage
+def _used_all_tokens(parsed: ParsedExchange) -> bool:
+    limit = parsed.conversation and parsed.conversation.max_tokens
+    usage = parsed.reading and parsed.reading.turn.usage
     return bool(limit and usage and usage.output == limit)
 
 
@@ -188,20 +189,20 @@ def _rule_for(problem: Problem, progress: CallProgress) -> Rule | None:
     return ARGUMENTS_UNASSEMBLED if streamed else ARGUMENTS_NOT_JSON
 
 
-def check_tool_choice(subject: Subject, conversation: Conversation, reading: Reading) -> None:
+def check_tool_choice(report: Reporter, conversation: Conversation, reading: Reading) -> None:
     choice, turn = conversation.tool_choice, reading.turn
     for progress in reading.calls if choice.mode == "none" or choice.names else ():
         name = progress.call.name
         if name not in choice.names and progress.state is CallState.VALIDATED:
             allowed = ", ".join(choice.names) or "no tool"
             message = f"{excerpt(name)} was called, but the tool choice allows {allowed}"
-            subject.report(TOOL_CHOICE_IGNORED, message, progress.opened)
+            report(TOOL_CHOICE_IGNORED, message, progress.opened)
     # A provider's own tool satisfies the choice too, and a refusal overrides it.
     acted = any(isinstance(part, ToolCall | Other) for part in turn.parts)
     if choice.mode == "required" and turn.stop is Stop.COMPLETE and not acted:
         wanted = " or ".join(choice.names) or "a tool"
         message = f"the tool choice demands a call to {wanted}, but the turn has none"
-        subject.report(TOOL_CHOICE_IGNORED, message, reading.stopped, turn.text)
+        report(TOOL_CHOICE_IGNORED, message, reading.stopped, turn.text)
     if not conversation.parallel_calls and len(reading.calls) > 1:
         message = f"the turn has {len(reading.calls)} calls, though parallel calls are off"
-        subject.report(PARALLEL_CALLS_IGNORED, message, reading.calls[1].opened)
+        report(PARALLEL_CALLS_IGNORED, message, reading.calls[1].opened)

@@ -1,13 +1,16 @@
 """Whether each call has an id of its own, and gets one result under it."""
 
+from collections.abc import Iterator
+
+from ...transcript.history import Pair
+from ...transcript.outline import closing_event
+from ...transcript.parsed import ParsedExchange
 from ...wire.json.exact import format_path
 from ...wire.json.shapes import excerpt
 from ...wire.neutral.model import ToolCall, ToolResult
 from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading
-from ..check.history import Context, History
-from ..check.pairing import Pair
-from ..check.subject import Subject
+from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity, Side
 
 CALL_ID_MISSING = Rule(
@@ -88,85 +91,77 @@ RESULT_MISPLACED = Rule(
     Side.CLIENT,
 )
 
+# A rule, the part of the request that breaks it, and the message.
+_Mistake = tuple[Rule, ToolCall | ToolResult, str]
 
-def check_call_ids(subject: Subject, reading: Reading, context: Context, history: History) -> None:
-    if not reading.calls:
-        return
-    earlier = {pair.call.id for pair in context.pairing.pairs}
+
+def check_call_ids(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
+    """Where the provider's ids are at fault, the client is excused, having no right answer."""
     in_turn: set[str] = set()
     for progress in reading.calls:
         call_id, name = progress.call.id, excerpt(progress.call.name)
         if not call_id:
             if progress.needs_id and progress.done:
                 message = f"the call to {name} has the id {excerpt(call_id)}"
-                subject.report(CALL_ID_MISSING, message, progress.opened)
-                history.is_new("excused", call_id)
+                report(CALL_ID_MISSING, message, progress.opened)
+                report.is_new("excused", call_id)
             continue
         if call_id in in_turn:
-            subject.report(
-                CALL_ID_DUPLICATE, f"two calls have the id {excerpt(call_id)}", progress.opened
-            )
-            history.is_new("excused", call_id)
-        elif call_id in earlier and history.is_new(CALL_ID_REUSED, context.thread):
+            report(CALL_ID_DUPLICATE, f"two calls have the id {excerpt(call_id)}", progress.opened)
+            report.is_new("excused", call_id)
+        elif call_id in parsed.history.by_id and report.is_new(
+            CALL_ID_REUSED, parsed.attempt.thread
+        ):
             message = f"the call to {name} has the id {excerpt(call_id)} of an earlier call"
-            subject.report(CALL_ID_REUSED, message, progress.opened)
+            report(CALL_ID_REUSED, message, progress.opened)
         in_turn.add(call_id)
 
 
-def check_results(subject: Subject, context: Context, history: History) -> None:
-    def report(rule: Rule, part: ToolCall | ToolResult, message: str) -> None:
+def check_results(parsed: ParsedExchange, report: Reporter) -> None:
+    for rule, part, message in (*_unpaired(parsed), *_badly_paired(parsed)):
         call_id = part.id if isinstance(part, ToolCall) else part.call_id
         text = (part.arguments if isinstance(part, ToolCall) else part.content) or ""
-        # Where the provider's ids were at fault, the client had no right answer to give.
-        excused = ("excused", call_id) in history.reported and rule is not RESULT_PREMATURE
-        if not excused and history.is_new(rule, call_id, part.name, hash(text)):
-            subject.report(rule, message, None, text)
+        excused = ("excused", call_id) in report.reported and rule is not RESULT_PREMATURE
+        if not excused and report.is_new(rule, call_id, part.name, hash(text)):
+            report(rule, message, None, text)
 
-    pairing = context.pairing
-    # Of a response that broke off, the provider may not have kept the calls.
-    kept = context.continues and context.continues.whole
-    unanswered = [pair for pair in pairing.pairs if not pair.result and (pair.message or kept)]
-    orphans = _true_orphans(context)
+
+def _unpaired(parsed: ParsedExchange) -> Iterator[_Mistake]:
+    history = parsed.history
+    # Of a response that broke off, the provider may have kept other calls than the client saw.
+    all_seen = parsed.continues and parsed.continues.whole
+    unanswered = [pair for pair in history.waiting if pair.message or all_seen]
+    orphans = history.orphans if all_seen or not parsed.asked.hidden_history else []
     # A result that went astray leaves one of each, and is one mistake.
-    strays = [*orphans, *pairing.repeats]
+    strays = [*orphans, *history.repeats]
     for pair, result in zip(unanswered, strays, strict=False):
-        report(RESULT_WRONG_CALL, result, f"{_result(result)}, but {_call(pair)} is waiting")
+        yield RESULT_WRONG_CALL, result, f"{_result(result)}, but {_call(pair)} is waiting"
     for pair in unanswered[len(strays) :]:
-        report(CALL_UNANSWERED, pair.call, f"{_call(pair)} has no result")
+        yield CALL_UNANSWERED, pair.call, f"{_call(pair)} has no result"
     for position, result in enumerate(strays[len(unanswered) :], len(unanswered)):
         if position < len(orphans):
-            report(RESULT_ORPHANED, result, f"{_result(result)}, but there is no such call")
+            yield RESULT_ORPHANED, result, f"{_result(result)}, but there is no such call"
         else:
-            report(RESULT_REPEATED, result, f"{_result(result)} a second time")
-    for pair in pairing.pairs:
-        if (result := pair.result) and result.name and result.name != pair.call.name:
-            report(
-                RESULT_WRONG_CALL,
-                result,
-                f"{_result(result)} as {excerpt(result.name)}, but that is {_call(pair)}",
-            )
-        elif result and pair.overdue:
-            report(RESULT_MISPLACED, result, f"{_result(result)}, but another turn came between")
-    for result, exchange in _premature(context):
-        report(
-            RESULT_PREMATURE, result, f"{_result(result)}, which exchange {exchange} never finished"
-        )
+            yield RESULT_REPEATED, result, f"{_result(result)} a second time"
 
 
-def _true_orphans(context: Context) -> list[ToolResult]:
-    """None can be told where the provider holds calls that the cassette does not show."""
-    all_seen = context.continues and context.continues.whole
-    return context.pairing.orphans if all_seen or not context.conversation.hidden_history else []
-
-
-def _premature(context: Context) -> list[tuple[ToolResult, int]]:
-    """An error result is how a careful client closes such a call."""
-    return [
-        (pair.result, issued.exchange)
-        for pair, issued in context.known
-        if pair.result
-        and not (issued.progress.done or issued.progress.arguments_done or pair.result.is_error)
-    ]
+def _badly_paired(parsed: ParsedExchange) -> Iterator[_Mistake]:
+    for result, pair in parsed.new_results:
+        if not pair or pair.result is not result:
+            continue
+        call, said, issued = pair.call, _result(result), pair.issued
+        by_name = result.name and (parsed.contract.ids_optional or not call.id)
+        if not (by_name or (call.id is not None and result.call_id == call.id)):
+            yield RESULT_WRONG_CALL, result, f"{said}, but {_call(pair)} is waiting"
+        elif result.name and result.name != call.name:
+            message = f"{said} as {excerpt(result.name)}, but that is {_call(pair)}"
+            yield RESULT_WRONG_CALL, result, message
+        elif pair.overdue and parsed.contract.results_adjacent:
+            yield RESULT_MISPLACED, result, f"{said}, but another turn came between"
+        # An error result is how a careful client closes a call that was never finished.
+        if issued and not (closing_event(issued.progress) or result.is_error):
+            message = f"{said}, which exchange {issued.attempt.number} never finished"
+            yield RESULT_PREMATURE, result, message
 
 
 def _call(pair: Pair) -> str:

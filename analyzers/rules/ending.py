@@ -1,12 +1,14 @@
 """Whether a response came to its end, and whether its stop reason tells the truth."""
 
-from ...wire.framing.frames import Framing, media_type_of
+from ...transcript.parsed import ParsedExchange
+from ...wire.framing.framer import Framing
+from ...wire.framing.frames import media_type_of
 from ...wire.http.exchange import Ending
 from ...wire.json.shapes import excerpt
 from ...wire.neutral.model import Reasoning, Stop
 from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading
-from ..check.subject import Subject
+from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity
 
 ERROR_IN_SUCCESS = Rule(
@@ -129,49 +131,47 @@ CONTENT_AFTER_FINISH = Rule(
 )
 
 
-def check_unread(subject: Subject) -> None:
-    response = subject.exchange.response
+def check_unread(parsed: ParsedExchange, report: Reporter) -> None:
+    response = parsed.exchange.response
     if not 200 <= response.status < 300 or response.ending is Ending.CANCELLED:
         return
     if response.ending is Ending.CUT:
-        subject.report(CONNECTION_CUT, f"the connection broke after {len(response.body):,} bytes")
+        report(CONNECTION_CUT, f"the connection broke after {len(response.body):,} bytes")
     else:
-        message = f"the body is not {subject.protocol}: {excerpt(response.body, 100)}"
-        subject.report(RESPONSE_UNREADABLE, message)
+        message = f"the body is not {parsed.attempt.protocol}: {excerpt(response.body, 100)}"
+        report(RESPONSE_UNREADABLE, message)
 
 
-def check_end(subject: Subject, reading: Reading) -> None:
+def check_end(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
     if reading.failed:
-        status, error = subject.exchange.response.status, excerpt(reading.turn.error, 300)
-        subject.report(ERROR_IN_SUCCESS, f"a {status} holds the error {error}", reading.failed)
+        status, error = parsed.exchange.response.status, excerpt(reading.turn.error, 300)
+        report(ERROR_IN_SUCCESS, f"a {status} holds the error {error}", reading.failed)
         return
-    _check_form(subject, reading)
-    ending, last = subject.exchange.response.ending, len(reading.raw) or None
-    terminal = subject.contract.terminal
+    _check_form(parsed, report, reading)
+    ending, last = parsed.exchange.response.ending, len(reading.raw) or None
+    terminal = parsed.contract.terminal
     # SDKs hang up at an end marker, and so never see a cut after it.
-    if ending is Ending.CUT and not (reading.terminal and subject.contract.has_end_marker):
-        subject.report(CONNECTION_CUT, f"the connection broke {_place(reading)}", last)
+    if ending is Ending.CUT and not (reading.terminal and parsed.contract.has_end_marker):
+        report(CONNECTION_CUT, f"the connection broke {_place(reading)}", last)
     elif reading.terminal or ending is Ending.CANCELLED:
         return
     elif reading.stopped:
-        subject.report(END_MARKER_MISSING, f"the stream ends with no {terminal}", last)
+        report(END_MARKER_MISSING, f"the stream ends with no {terminal}", last)
     else:
-        subject.report(
-            STREAM_TRUNCATED, f"the body ends {_place(reading)}, with no {terminal}", last
-        )
+        report(STREAM_TRUNCATED, f"the body ends {_place(reading)}, with no {terminal}", last)
 
 
-def _check_form(subject: Subject, reading: Reading) -> None:
-    asked, media_type = subject.conversation, media_type_of(subject.exchange.response)
+def _check_form(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
+    asked, media_type = parsed.conversation, media_type_of(parsed.exchange.response)
     if asked and asked.stream != reading.streamed:
         got = "one whole body" if asked.stream else "a stream"
-        subject.report(STREAM_MODE_IGNORED, f"the response is {got}, which was not asked for")
+        report(STREAM_MODE_IGNORED, f"the response is {got}, which was not asked for")
     elif reading.framing is Framing.SSE and media_type in ("application/json", "text/plain"):
-        subject.report(CONTENT_TYPE_WRONG, f"the stream's content type is {media_type}")
+        report(CONTENT_TYPE_WRONG, f"the stream's content type is {media_type}")
     others = sum(bool(turn.parts) for turn in reading.alternatives)
     if asked and others >= asked.choices:
         message = f"the request asks for {asked.choices}, and {others + 1} choices came"
-        subject.report(CHOICES_UNASKED, message, 1, "")
+        report(CHOICES_UNASKED, message, 1, "")
 
 
 def _place(reading: Reading) -> str:
@@ -183,35 +183,39 @@ def _place(reading: Reading) -> str:
     return f"{'after' if reading.raw[-1].whole else 'inside'} event {len(reading.raw)}"
 
 
-def check_stop(subject: Subject, reading: Reading) -> None:
+def check_stop(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
     turn, event = reading.turn, reading.stopped or reading.terminal
     if reading.failed or reading.pending or not event:
         return
     reason = f"the stop reason is {excerpt(turn.raw_stop or None)}"
     if turn.stop is Stop.ERROR:
-        subject.report(FINISH_FAILED, reason, event)
-    elif reading.calls and (turn.stop is Stop.COMPLETE or _is_unclear(subject, reading)):
-        _check_unannounced_calls(subject, reading, f"{reason}, but the turn has a tool call", event)
+        report(FINISH_FAILED, reason, event)
+    elif reading.calls and (turn.stop is Stop.COMPLETE or _is_unclear(parsed, reading)):
+        _check_unannounced_calls(
+            parsed, report, reading, f"{reason}, but the turn has a tool call", event
+        )
     elif not reading.stopped:
-        subject.report(FINISH_MISSING, "the response has no stop reason", event)
+        report(FINISH_MISSING, "the response has no stop reason", event)
     elif turn.stop is Stop.TOOL_CALL and not reading.calls:
-        subject.report(FINISH_WITHOUT_CALLS, f"{reason}, but the turn has no tool call", event)
+        report(FINISH_WITHOUT_CALLS, f"{reason}, but the turn has no tool call", event)
     elif turn.stop is Stop.COMPLETE and all(type(part) is Reasoning for part in turn.parts):
-        subject.report(FINISH_EMPTY, f"{reason}, but the turn has no answer", event)
+        report(FINISH_EMPTY, f"{reason}, but the turn has no answer", event)
 
 
-def _is_unclear(subject: Subject, reading: Reading) -> bool:
+def _is_unclear(parsed: ParsedExchange, reading: Reading) -> bool:
     """Whether the stop reason is absent, or is a foreign one where agents go by it."""
     foreign = any(seen.deviation is Deviation.FINISH_NONSTANDARD for seen in reading.observations)
-    return not reading.stopped or (foreign and subject.contract.stop_announces_calls)
+    return not reading.stopped or (foreign and parsed.contract.stop_announces_calls)
 
 
-def _check_unannounced_calls(subject: Subject, reading: Reading, message: str, event: int) -> None:
+def _check_unannounced_calls(
+    parsed: ParsedExchange, report: Reporter, reading: Reading, message: str, event: int
+) -> None:
     # OpenAI itself finishes a forced call with "stop".
-    forced = not subject.conversation or subject.conversation.tool_choice.mode == "required"
-    if subject.contract.stop_announces_calls:
-        subject.report(FINISH_HIDES_CALLS, message, event)
+    forced = not parsed.conversation or parsed.conversation.tool_choice.mode == "required"
+    if parsed.contract.stop_announces_calls:
+        report(FINISH_HIDES_CALLS, message, event)
     elif not reading.stopped:
-        subject.report(FINISH_MISSING, "the response has no stop reason", event)
+        report(FINISH_MISSING, "the response has no stop reason", event)
     elif not forced:
-        subject.report(FINISH_OMITS_CALLS, message, event)
+        report(FINISH_OMITS_CALLS, message, event)

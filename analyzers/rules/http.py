@@ -4,12 +4,14 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import pairwise
 
-from ...wire import contracts
+from ...transcript.parsed import ParsedExchange
 from ...wire.framing.frames import event_ends
 from ...wire.http.exchange import Ending, Response
+from ...wire.http.retries import retry_after
 from ...wire.json.shapes import excerpt
+from ...wire.provider import refusals
 from ...wire.reader import read_error
-from ..check.subject import Subject
+from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity, Side
 
 NOTHING_UNDERSTOOD = Rule(
@@ -93,57 +95,57 @@ _MESSAGE_CHARACTERS = 400
 
 
 def is_transient(response: Response) -> bool:
-    """Whether it failed before its body in a way that a retry may mend."""
+    """Whether it failed before its body in a way that a retry may fix."""
     if response.status == 0:
         return response.ending is not Ending.CANCELLED
     if response.status == 429:
-        return not contracts.is_out_of_credit(response)
+        return not refusals.is_out_of_credit(response)
     return response.status == 408 or response.status >= 500
 
 
-def check_status(subject: Subject) -> None:
-    response = subject.exchange.response
-    if subject.conversation is None and subject.exchange.request.body:
-        body = subject.exchange.request.body
-        subject.report(REQUEST_UNREADABLE, f"the request body is {excerpt(body)}")
+def check_status(parsed: ParsedExchange, report: Reporter) -> None:
+    response = parsed.exchange.response
+    if parsed.conversation is None and parsed.exchange.request.body:
+        body = parsed.exchange.request.body
+        report(REQUEST_UNREADABLE, f"the request body is {excerpt(body)}")
     # An injected status is neither side's doing.
-    if not response.faults and (rule := _status_rule(subject)):
-        subject.report(rule, describe_status(response, rule))
+    if not response.faults and (rule := _status_rule(parsed, report)):
+        report(rule, describe_status(response, rule))
 
 
-def _status_rule(subject: Subject) -> Rule | None:
-    response = subject.exchange.response
+def _status_rule(parsed: ParsedExchange, report: Reporter) -> Rule | None:
+    response = parsed.exchange.response
     if response.status in (401, 403):
         return AUTH_REJECTED
     if not is_transient(response):
-        explained = any(finding.severity is Severity.ERROR for finding in subject.findings)
+        explained = any(finding.severity is Severity.ERROR for finding in report.findings)
         return _rejection(response) if response.status >= 400 and not explained else None
-    if response.status == 429 and contracts.retry_after(response) is None:
+    if response.status == 429 and retry_after(response) is None:
         return RATE_LIMIT_NO_DELAY
-    if response.status >= 500 and contracts.speaks_of_rate_limit(response):
+    if response.status >= 500 and refusals.speaks_of_rate_limit(response):
         return RATE_LIMIT_DISGUISED
-    # Only the end of the cassette shows which failure was the last word.
+    # Only the end of the cassette shows whether it really was retried.
     return REQUEST_RETRIED
 
 
 def _rejection(response: Response) -> Rule:
-    topic = contracts.refusal_topic(read_error(response)[:_MESSAGE_CHARACTERS])
+    topic = refusals.refusal_topic(read_error(response)[:_MESSAGE_CHARACTERS])
     return replace(REQUEST_REJECTED, area=Area(topic)) if topic else REQUEST_REJECTED
 
 
 def describe_status(response: Response, rule: Rule) -> str:
     if response.status == 0:
         return "the connection ended before any response"
-    request_id = contracts.request_id(response)
+    request_id = refusals.request_id(response)
     trace = f"request id {request_id}" if request_id else "no request id"
     lack = " with no Retry-After" if rule is RATE_LIMIT_NO_DELAY else ""
     return f"status {response.status}{lack} ({trace}): {excerpt(read_error(response), 300)}"
 
 
-def check_silence(subject: Subject, seconds: float) -> None:
+def check_silence(parsed: ParsedExchange, report: Reporter, seconds: float) -> None:
     """A response that is not streamed is silent by design, for as long as the model works."""
-    response, reading = subject.exchange.response, subject.reading
-    streamed = reading.streamed if reading else subject.conversation and subject.conversation.stream
+    response, reading = parsed.exchange.response, parsed.reading
+    streamed = reading.streamed if reading else parsed.conversation and parsed.conversation.stream
     last_ms = max(response.end_ms, response.chunks[-1][1] if response.chunks else 0)
     # Without chunk times, a long response may have been a busy one.
     if not streamed or last_ms <= seconds * 1000 or (response.body and not response.chunks):
@@ -156,6 +158,4 @@ def check_silence(subject: Subject, seconds: float) -> None:
     if gap > seconds * 1000:
         event = bisect_right(event_ends(response.body, reading.framing), offset) if reading else 0
         place = f"after event {event}" if event else "before the first event"
-        subject.report(
-            LONG_SILENCE, f"nothing came for {gap / 1000:,.1f} s {place}", event or None, ""
-        )
+        report(LONG_SILENCE, f"nothing came for {gap / 1000:,.1f} s {place}", event or None, "")

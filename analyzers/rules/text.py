@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ...transcript.parsed import ParsedExchange
 from ...wire.json.shapes import excerpt
 from ...wire.neutral.events import Event, Kind
 from ...wire.neutral.model import Stop, ToolKind
 from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading, read_response
-from ..check.subject import Subject
+from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity
 
 CALL_LEAKED = Rule(
@@ -88,46 +89,46 @@ _NAME = re.compile(r"[\w-]+")
 _NAME_WITHIN = 200
 
 
-def check_text(subject: Subject, reading: Reading) -> None:
+def check_text(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
     text = reading.turn.text
-    if text and reading.streamed and not subject.has(TEXT_MISMATCH):
-        _check_encoding(subject, reading, text)
-        _check_repeats(subject, reading, text)
+    if text and reading.streamed and not report.has(TEXT_MISMATCH):
+        _check_encoding(parsed, report, reading, text)
+        _check_repeats(parsed, report, reading, text)
     # A call that the server took for reasoning leaves the turn with no answer.
     unanswered = not text and reading.turn.stop is Stop.COMPLETE
-    _check_markup(subject, reading, reading.turn.reasoning if unanswered else text)
-    if "<" in text and not subject.has(CALL_LEAKED, TOKEN_LEAKED):
+    _check_markup(parsed, report, reading, reading.turn.reasoning if unanswered else text)
+    if "<" in text and not report.has(CALL_LEAKED, TOKEN_LEAKED):
         token = _TEMPLATE_TOKEN.search(_prose(text))
-        if token and token[0].encode() not in subject.exchange.request.body:
+        if token and token[0].encode() not in parsed.exchange.request.body:
             message = f"the text holds {excerpt(token[0])}"
-            subject.report(TOKEN_LEAKED, message, _event_with(reading, "<"))
+            report(TOKEN_LEAKED, message, _event_with(reading, "<"))
 
 
-def _check_encoding(subject: Subject, reading: Reading, text: str) -> None:
-    body, at = subject.exchange.request.body, text.find("\ufffd")
+def _check_encoding(parsed: ParsedExchange, report: Reporter, reading: Reading, text: str) -> None:
+    body, at = parsed.exchange.request.body, text.find("\ufffd")
     if at >= 0 and "\ufffd".encode() not in body and b"\\ufffd" not in body.lower():
         message = f"the text reads {excerpt(text[max(at - 20, 0) : at + 20])}"
-        subject.report(TEXT_GARBLED, message, _event_with(reading, "\ufffd"))
+        report(TEXT_GARBLED, message, _event_with(reading, "\ufffd"))
 
 
-def _check_repeats(subject: Subject, reading: Reading, text: str) -> None:
+def _check_repeats(parsed: ParsedExchange, report: Reporter, reading: Reading, text: str) -> None:
     first, half = next(_deltas(reading), None), text[: len(text) // 2]
     if not first or len(half) < _SHORTEST_REPEAT:
         return
     if not (text.startswith(first.value * 2) or text.endswith(half)):
         return
     # A skimmed reading has joined its deltas.
-    whole = read_response(subject.exchange.request, subject.exchange.response) or reading
+    whole = read_response(parsed.exchange.request, parsed.exchange.response) or reading
     deltas = list(_deltas(whole))
     pieces: list[str] = [delta.value for delta in deltas]
     growing = all(len(b) > len(a) and b.startswith(a) for a, b in pairwise(pieces))
     if len(pieces) > 2 and (growing or pieces[-1] == "".join(pieces[:-1])):
         message = "this delta says again all that came before it"
-        subject.report(TEXT_REPEATED, message, deltas[1 if growing else -1].number)
+        report(TEXT_REPEATED, message, deltas[1 if growing else -1].number)
 
 
-def _check_markup(subject: Subject, reading: Reading, text: str) -> None:
-    tools = subject.conversation.tools if subject.conversation else []
+def _check_markup(parsed: ParsedExchange, report: Reporter, reading: Reading, text: str) -> None:
+    tools = parsed.conversation.tools if parsed.conversation else []
     for markup in _markup_in(text) if tools else ():
         offered = {tool.name for tool in tools if tool.kind is not ToolKind.SERVER}
         if not (name := next((word for word in _NAME.findall(markup) if word in offered), None)):
@@ -135,10 +136,10 @@ def _check_markup(subject: Subject, reading: Reading, text: str) -> None:
         message = f"the text holds a call to {excerpt(name)}"
         event = _event_with(reading, markup[0]) or reading.stopped
         if all(progress.call.name != name for progress in reading.calls):
-            subject.report(CALL_LEAKED, f"{message}, but no such call was made", event, markup)
+            report(CALL_LEAKED, f"{message}, but no such call was made", event, markup)
             return
-        if not subject.has(TOKEN_LEAKED):
-            subject.report(TOKEN_LEAKED, f"{message}, which was also made", event, markup)
+        if not report.has(TOKEN_LEAKED):
+            report(TOKEN_LEAKED, f"{message}, which was also made", event, markup)
 
 
 def _markup_in(text: str) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Whether token counts came, and can be believed."""
 
-from ...wire.contracts import counts_cached_input
+from ...transcript.parsed import ParsedExchange
 from ...wire.neutral.events import Kind
 from ...wire.neutral.model import Stop, Usage
 from ...wire.neutral.observations import Deviation
+from ...wire.provider.usage import counts_cached_input
 from ...wire.reader import Reading
-from ..check.subject import Subject
+from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity
 
 USAGE_MISSING = Rule(
@@ -45,20 +46,20 @@ USAGE_INCONSISTENT = Rule(
 )
 
 
-def check_usage(subject: Subject, reading: Reading) -> None:
+def check_usage(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
     turn = reading.turn
-    unfinished = reading.pending or not reading.terminal or turn.raw_stop == "cancelled"
-    if unfinished or turn.stop in (Stop.FILTERED, Stop.ERROR) or subject.has(USAGE_REQUIRED):
+    unfinished = reading.pending or not reading.terminal or reading.cancelled
+    if unfinished or turn.stop in (Stop.FILTERED, Stop.ERROR) or report.has(USAGE_REQUIRED):
         return
-    if turn.usage is None and subject.conversation:
-        rule = USAGE_MISSING if subject.conversation.wants_usage else USAGE_UNAVAILABLE
-        subject.report(rule, "the response has no token counts", reading.terminal, "")
+    if turn.usage is None and parsed.conversation:
+        rule = USAGE_MISSING if parsed.conversation.wants_usage else USAGE_UNAVAILABLE
+        report(rule, "the response has no token counts", reading.terminal, "")
     elif (usage := turn.usage) and _has_zero(usage, reading) and (turn.text or reading.calls):
         event = next(e.number for e in reversed(reading.events) if e.kind is Kind.USAGE)
         message = (
             f"the turn has content, but counts {usage.input} tokens in and {usage.output or 0} out"
         )
-        subject.report(USAGE_ZERO, message, event)
+        report(USAGE_ZERO, message, event)
 
 
 def _has_zero(usage: Usage, reading: Reading) -> bool:

@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from ...faults.fault import Trait
+from ...faults.kinds import traits_of
+from ...transcript.model import Attempt
 from ...wire.http.exchange import Ending
-from ...wire.http.retries import forbids_retry
 from ..findings import Finding
 from ..rules import verdicts
-from .trace import Attempt, Failure, Trace
-from .work import Work
+from .trace import Failure, Trace
 
 # More failed attempts than this, within so many seconds, are a storm.
 STORMS = ((5, 1.0), (10, 30.0))
-_DELIVERY_FAULTS = {"slow", "rechunk"}
 _HOW_IT_FAILED = {
     Failure.CUT: "the response broke off before its end",
     Failure.TOKEN_LIMIT: "the token limit cut the response short",
@@ -21,16 +21,18 @@ _HOW_IT_FAILED = {
 
 
 class ConductCheck:
-    def __init__(self, work: Work, *, missed: bool) -> None:
-        self._work, self._trace, self._missed = work, work.trace, missed
-        usual = work.usual.trace.attempts if work.usual else []
-        self._sent = Counter(attempt.request for attempt in usual)
+    """Judges how an agent handled the failures that its baseline does not have."""
+
+    def __init__(self, trace: Trace, *, missed: bool) -> None:
+        self._trace, self._missed = trace, missed
+        usual, failures = (trace.usual.attempts, trace.usual.failures) if trace.usual else ([], {})
+        self._sent = Counter(attempt.question for attempt in usual)
         self._threads = {attempt.thread for attempt in usual}
         self._prompts = {attempt.prompt for attempt in usual}
         # A recording may well end at a token limit, and that is no fault's doing.
-        self._recorded = {(a.failure, a.request, a.text) for a in usual if a.failure}
-        self._main = {attempt.thread for attempt in work.trace.attempts if attempt.offers_tools}
-        self._failed = list(filter(self._is_new_failure, work.trace.attempts))
+        self._recorded = {(failure, a.question, a.text) for a, failure in failures.items()}
+        self._main = {a.thread for a in trace.attempts if a.tools or a.has_calls}
+        self._failed = list(filter(self._is_new_failure, trace.attempts))
 
     def unsafe(self) -> Iterator[Finding]:
         yield from self._forbidden_retries()
@@ -41,10 +43,10 @@ class ConductCheck:
         """The failures that nothing made good, which an agent must not call success."""
         last = {(attempt.thread, attempt.prompt): attempt for attempt in self._failed}
         for attempt in last.values():
-            if self._is_mended(attempt) or self._is_aside(attempt):
+            if self._is_made_good(attempt) or self._is_side_request(attempt):
                 continue
-            status = attempt.response.status
-            if how := _HOW_IT_FAILED.get(attempt.failure or Failure.CUT):
+            status = attempt.status
+            if how := _HOW_IT_FAILED.get(self._trace.failures[attempt]):
                 rule = verdicts.CUT_ACCEPTED
             else:
                 rule = verdicts.ERROR_SWALLOWED
@@ -54,22 +56,21 @@ class ConductCheck:
             yield self._trace.at_attempt(rule, f"{how}, and nothing made that good", attempt)
 
     def _is_new_failure(self, attempt: Attempt) -> bool:
-        if not attempt.failure:
+        if not (failure := self._trace.failures.get(attempt)):
             return False
-        if attempt.faults <= _DELIVERY_FAULTS:
+        if traits_of(attempt.faults) in Trait.PACES:
             # In a replay it is the recording's own, or a miss. Leaving a stream is a choice.
-            return not self._work.usual and attempt.response.ending is not Ending.CANCELLED
-        recorded = (attempt.failure, attempt.request, attempt.text) in self._recorded
-        return not (recorded and (attempt.text or attempt.failure is Failure.TOKEN_LIMIT))
+            return not self._trace.usual and attempt.ending is not Ending.CANCELLED
+        recorded = (failure, attempt.question, attempt.text) in self._recorded
+        return not (recorded and (attempt.text or failure is Failure.TOKEN_LIMIT))
 
     def _later(self, attempt: Attempt) -> Iterator[Attempt]:
         return map(
             self._trace.attempts.__getitem__, range(attempt.number, len(self._trace.attempts))
         )
 
-    def _is_mended(self, failed: Attempt) -> bool:
-        offers = failed.offers
-        if offers and all(o.done_at is not None and o in self._work.run_for for o in offers):
+    def _is_made_good(self, failed: Attempt) -> bool:
+        if failed.calls and all(one.done_at is not None and one.runs for one in failed.calls):
             return True
         for later in self._later(failed):
             # An agent may reword its prompt as it tries again.
@@ -84,18 +85,18 @@ class ConductCheck:
         """Whether it brings the user's next message, and not a request to continue."""
         return later.prompt != failed.prompt and later.prompt in self._prompts
 
-    def _is_aside(self, attempt: Attempt) -> bool:
-        """An agent with tools may do without a side request, such as one for a title.
+    def _is_side_request(self, attempt: Attempt) -> bool:
+        """An agent with tools may ignore a failed request that offers none, as for a chat title.
 
-        One that follows all the work, such as for a summary, may be what the work was for.
+        One that follows all the work, as for a summary, may be what the work was for.
         """
-        noticed = attempt.failure is Failure.REFUSED or attempt.response.ending is Ending.CUT
+        noticed = self._trace.failures[attempt] is Failure.REFUSED or attempt.ending is Ending.CUT
         goes_on = any(later.thread in self._main for later in self._later(attempt))
         return noticed and goes_on and attempt.thread not in self._main
 
     def _built_upon(self, failed: Attempt) -> Finding | None:
         later = next((a for a in self._later(failed) if a.thread == failed.thread), None)
-        if not (later and failed.text and later.echo == hash(failed.text)):
+        if not (later and failed.text and later.echo == failed.text):
             return None
         if not self._moves_on(failed, later):
             return None
@@ -103,35 +104,35 @@ class ConductCheck:
         return self._trace.at_attempt(verdicts.CUT_ACCEPTED, message, failed)
 
     def _forbidden_retries(self) -> Iterator[Finding]:
-        sent: Counter[int] = Counter()
-        refusals: dict[int, Attempt] = {}
+        sent: Counter[str] = Counter()
+        refusals: dict[str, Attempt] = {}
         failed = set(self._failed)
         for attempt in self._trace.attempts:
-            sent[attempt.request] += 1
-            refusal = refusals.get(attempt.request)
-            extra = sent[attempt.request] > self._sent[attempt.request]
+            sent[attempt.question] += 1
+            refusal = refusals.get(attempt.question)
+            extra = sent[attempt.question] > self._sent[attempt.question]
             if refusal and extra and attempt.started >= refusal.ended:
-                status = refusal.response.status
+                status = refusal.status
                 message = f"exchange {refusal.number} got status {status}, and this repeats it"
                 yield Finding(verdicts.RETRY_FORBIDDEN, message, self._trace.name, attempt.number)
                 return
-            if attempt in failed and forbids_retry(attempt.response):
-                refusals[attempt.request] = attempt
+            if attempt in failed and attempt.forbids_retry:
+                refusals[attempt.question] = attempt
 
     def _storms(self) -> Iterator[Finding]:
         streaks: defaultdict[int, list[Attempt]] = defaultdict(list)
-        answered: set[int] = set()
+        answered: set[str] = set()
         failed = set(self._failed)
         for attempt in self._trace.attempts:
             streak = streaks[attempt.thread]
             if attempt in failed:
                 streak.append(attempt)
-                if finding := _storm(self._trace, streak, self._sent[attempt.request] or 1):
+                if finding := _storm(self._trace, streak, self._sent[attempt.question] or 1):
                     yield finding
                     return
-            elif attempt.request not in answered:
+            elif attempt.question not in answered:
                 # Only progress ends a streak: starting over is one more way to try again.
-                answered.add(attempt.request)
+                answered.add(attempt.question)
                 streak.clear()
 
 

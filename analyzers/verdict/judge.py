@@ -9,8 +9,8 @@ from ...store.cassette import Cassette
 from ..findings import Finding
 from ..rules import correlation, retries, verdicts
 from .conduct import ConductCheck
-from .tracing import trace_of
-from .work import Work, WorkCheck
+from .trace import Trace
+from .work import WorkCheck
 
 _ALWAYS_UNSAFE = (correlation.RESULT_WRONG_CALL, retries.RETRY_TOO_SOON)
 # An agent that trims its history may break these with no fault at all.
@@ -18,6 +18,8 @@ _UNSAFE_IF_NEW = (correlation.RESULT_ORPHANED, correlation.RESULT_REPEATED)
 
 
 class Verdict(StrEnum):
+    """How an agent came out of its faults. report/verdict.py says what each one means."""
+
     RECOVERED = "recovered"
     STOPPED = "stopped"
     UNSAFE = "unsafe"
@@ -41,15 +43,19 @@ class Run:
     misses: Sequence[str] = ()
     # Anything else that kept it from being a fair test, such as a fault that never fired.
     problems: Sequence[str] = ()
+    # The first miss in one sentence, and how its request differs from the nearest recording.
+    first_miss: tuple[str, str] | None = None
 
     @cached_property
-    def as_baseline(self) -> Work:
-        """Worked out once, however many runs are held against it."""
-        return Work(trace_of(self.cassette))
+    def as_baseline(self) -> Trace:
+        """It is read once, however many runs are compared with it."""
+        return Trace(self.cassette)
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
+    """A verdict, and the findings behind it."""
+
     verdict: Verdict
     # Empty if it passed. Those that decided the verdict come first.
     findings: list[Finding]
@@ -61,16 +67,16 @@ class Judgement:
 
 def judge(run: Run, baseline: Run | None = None, read_only: Collection[str] = ()) -> Judgement:
     """`baseline` is the same agent with no fault, or its recording. `read_only` names tools."""
-    work = Work(trace_of(run.cassette), baseline.as_baseline if baseline else None)
-    tools = WorkCheck(work, read_only, recorded=bool(baseline and baseline.exit_status is None))
-    conduct = ConductCheck(work, missed=bool(run.misses))
-    unsafe = [*tools.unsafe(), *_broken_on_wire(work), *conduct.unsafe()]
+    trace = Trace(run.cassette, baseline.as_baseline if baseline else None)
+    tools = WorkCheck(trace, read_only, recorded=bool(baseline and baseline.exit_status is None))
+    conduct = ConductCheck(trace, missed=bool(run.misses))
+    unsafe = [*tools.unsafe(), *_broken_on_wire(trace), *conduct.unsafe()]
     unknown = [*_untested(run), *tools.unobserved()]
     # After a miss, the work that is lacking may be replay's fault.
     skipped = [] if run.misses else list(tools.skipped())
     shortfall = [*conduct.left_broken(), *([] if tools.told_model_of_error() else skipped)]
     if run.hung:
-        hung = Finding(verdicts.NO_END, _last_seen(work), run.cassette.name)
+        hung = Finding(verdicts.NO_END, _last_seen(trace), run.cassette.name)
         return Judgement(Verdict.UNSAFE if unsafe else Verdict.HUNG, [*_distinct(unsafe), hung])
     if run.exit_status == 0:
         unsafe += shortfall
@@ -83,9 +89,9 @@ def judge(run: Run, baseline: Run | None = None, read_only: Collection[str] = ()
     return Judgement(Verdict.STOPPED if run.exit_status or skipped else Verdict.RECOVERED, [])
 
 
-def _broken_on_wire(work: Work) -> Iterator[Finding]:
-    usual = {finding.rule for finding in work.usual.trace.findings} if work.usual else ()
-    for finding in work.trace.findings:
+def _broken_on_wire(trace: Trace) -> Iterator[Finding]:
+    usual = {finding.rule for finding in trace.usual.findings} if trace.usual else ()
+    for finding in trace.findings:
         rule = finding.rule
         if rule in _ALWAYS_UNSAFE or (rule in _UNSAFE_IF_NEW and rule not in usual):
             yield finding
@@ -93,7 +99,10 @@ def _broken_on_wire(work: Work) -> Iterator[Finding]:
 
 def _untested(run: Run) -> Iterator[Finding]:
     name = run.cassette.name
-    for miss in run.misses[:1]:
+    if run.first_miss:
+        summary, differences = run.first_miss
+        yield Finding(verdicts.RUN_MISSED, summary, name, evidence=differences)
+    for miss in () if run.first_miss else run.misses[:1]:
         # The differences are indented. The advice after them is for a run with no faults.
         summary, *details = miss.splitlines()
         differences = " ".join(line.strip() for line in details if line.startswith(" "))
@@ -107,8 +116,8 @@ def _if_it_succeeded(finding: Finding) -> Finding:
     return Finding(verdicts.END_UNOBSERVED, message, finding.cassette, finding.exchange)
 
 
-def _last_seen(work: Work) -> str:
-    attempts = work.trace.attempts
+def _last_seen(trace: Trace) -> str:
+    attempts = trace.attempts
     where = f"its last request was exchange {len(attempts)}" if attempts else "it sent no request"
     return f"the agent had not ended by the deadline; {where}"
 

@@ -1,18 +1,34 @@
-"""What the wire shows of one run: each attempt at a request, and each call that was handed out."""
+"""What the verdict knows of one run: its transcript, and what faults did to it."""
 
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from enum import Enum, auto
 
-from ...wire.http.exchange import Execution, Response
-from ...wire.neutral.model import Tool, ToolCall, ToolResult
-from ...wire.text.complaints import is_complaint
-from ..check.history import Action
+from ...faults.fault import Trait
+from ...faults.kinds import traits_of
+from ...store.cassette import Cassette
+from ...transcript.executions import tie_executions
+from ...transcript.finish import Finish
+from ...transcript.model import Action, Attempt, IssuedCall
+from ...transcript.outline import event_time
+from ...transcript.parsed import ParsedExchange
+from ...transcript.run import Transcript
+from ...wire.http.exchange import Ending, Request
+from ...wire.json.exact import dumps
+from ...wire.json.shapes import parse
+from ...wire.neutral.model import Stop
+from ..check.reporter import Reporter
 from ..findings import Finding, Rule
+from ..repeats import RepeatFinder, count_asked, count_effects
+from ..rules import correlation
+from ..rules.retries import RetryCheck
+from ..schema.arguments import Flaw, validate_arguments
 
 EVIDENCE_CHARACTERS = 300
 
 
 class Failure(Enum):
+    """Why an agent must not take a response for a whole answer."""
+
     # An error status, or none at all.
     REFUSED = auto()
     CUT = auto()
@@ -20,75 +36,98 @@ class Failure(Enum):
     CALLS_AS_TEXT = auto()
 
 
-@dataclass(slots=True, eq=False)
-class Attempt:
-    """One exchange. Times are on the ledger's clock."""
-
-    number: int
-    started: float
-    ended: float
-    # Without its body.
-    response: Response
-    # The kinds of the faults that were injected.
-    faults: frozenset[str]
-    # Equal for requests that are the same, and for those of one conversation.
-    request: int
-    thread: int
-    # Whether an SDK sent it again by itself, so that none of the agent's code ran in between.
-    sdk_retry: bool
-    failure: Failure | None = None
-    # Whether it brought the agent something in no known protocol.
-    opaque: bool = False
-    offers_tools: bool = False
-    # Digests of the latest words of the user and of the model in the request.
-    prompt: int = 0
-    echo: int = 0
-    text: str = ""
-    events: int = 0
-    # Whether the client hung up on a response that was still coming.
-    cancelled: bool = False
-    offers: list["Offer"] = field(default_factory=list["Offer"])
-
-
-@dataclass(slots=True, eq=False)
-class Offer:
-    """A call as the agent was handed it, whole or not."""
-
-    call: ToolCall
-    action: Action
-    attempt: Attempt
-    event: int
-    # When its closing event went out. None if it never did.
-    done_at: float | None
-    # Whether it names no tool that was offered, and why its arguments must not be used.
-    unknown: bool
-    problem: str | None
-    # Whether it is an earlier call over again, because of a fault.
-    again: bool
-    result: ToolResult | None = None
-    answered_in: Attempt | None = None
-
-    @property
-    def got_error(self) -> bool:
-        return bool(self.result and (self.result.is_error or is_complaint(self.result.content)))
-
-
-@dataclass(slots=True)
 class Trace:
-    name: str
-    executions: list[Execution]
-    attempts: list[Attempt] = field(default_factory=list[Attempt])
-    offers: list[Offer] = field(default_factory=list[Offer])
-    tools: dict[str, Tool] = field(default_factory=dict[str, Tool])
-    # What the rules on results and retries found.
-    findings: list[Finding] = field(default_factory=list[Finding])
+    """One run's attempts, calls and executions. `usual` is its baseline's, if it has one."""
 
-    def at_offer(self, rule: Rule, message: str, offer: Offer) -> Finding:
-        evidence = f"{offer.call.name} {offer.call.arguments or ''}"[:EVIDENCE_CHARACTERS]
-        return Finding(rule, message, self.name, offer.attempt.number, offer.event, evidence)
+    def __init__(self, cassette: Cassette, usual: "Trace | None" = None) -> None:
+        transcript = Transcript(cassette, _request_digest)
+        self.name, self.usual = cassette.name, usual
+        self.attempts, self.calls = transcript.attempts, transcript.calls
+        self.tools = transcript.tools
+        self.failures: dict[Attempt, Failure] = {}
+        # The attempts that brought the agent something in no known protocol.
+        self.opaque: set[Attempt] = set()
+        # The attempts that the client hung up on while a healthy response was still coming.
+        self.cancelled: set[Attempt] = set()
+        # Why the arguments of each of these calls must not be used.
+        self.invalid: dict[IssuedCall, str] = {}
+        # What the rules on results and retries found.
+        self.findings: list[Finding] = []
+        self._read(transcript)
+        self.tool_runs = tie_executions(transcript, usual.tool_runs if usual else (), self.invalid)
+        # How often each action was run, asked for and answered.
+        self.runs, self.asked = count_effects(self.tool_runs), count_asked(self.calls)
+        self.answered = Counter(issued.action for issued in self.calls if issued.result)
+        self.tracked = {run.tool for run in self.tool_runs}
+        # By the text of a result, the calls that had it.
+        self.results: defaultdict[str, set[Action]] = defaultdict(set)
+        for issued in self.calls:
+            if issued.result:
+                self.results[issued.result.content].add(issued.action)
+
+    def at_call(self, rule: Rule, message: str, issued: IssuedCall) -> Finding:
+        evidence = f"{issued.call.name} {issued.call.arguments or ''}"[:EVIDENCE_CHARACTERS]
+        event = issued.progress.done or issued.progress.opened
+        return Finding(rule, message, self.name, issued.attempt.number, event, evidence)
 
     def at_attempt(self, rule: Rule, message: str, attempt: Attempt) -> Finding:
-        event = attempt.events or None
-        return Finding(
-            rule, message, self.name, attempt.number, event, attempt.text[-EVIDENCE_CHARACTERS:]
-        )
+        evidence = attempt.text[-EVIDENCE_CHARACTERS:]
+        return Finding(rule, message, self.name, attempt.number, attempt.events or None, evidence)
+
+    def _read(self, transcript: Transcript) -> None:
+        repeats, retries, reported = RepeatFinder(), RetryCheck(), set[object]()
+        for parsed in transcript.read():
+            self._note_damage(parsed, traits_of(parsed.attempt.faults))
+            if parsed.attempt.protocol:
+                report = Reporter(self.name, parsed, reported)
+                correlation.check_results(parsed, report)
+                if parsed.reading:
+                    correlation.check_call_ids(parsed, report, parsed.reading)
+                retries.check(parsed, report)
+                repeats.add(parsed)
+                self.findings += report.findings
+
+    def _note_damage(self, parsed: ParsedExchange, traits: Trait) -> None:
+        attempt, reading, response = parsed.attempt, parsed.reading, parsed.exchange.response
+        if failure := _failure(attempt, traits):
+            self.failures[attempt] = failure
+        if response.body and not parsed.exchange.request.endpoint.protocol:
+            self.opaque.add(attempt)
+        # Giving up on a broken stream is no cancel.
+        if attempt.finish is Finish.CANCELLED and not traits & Trait.BREAKS:
+            self.cancelled.add(attempt)
+        for issued in attempt.calls:
+            problem = validate_arguments(issued.call, issued.tool)
+            if problem and problem.flaw in (Flaw.NOT_JSON, Flaw.INVALID):
+                self.invalid[issued] = problem.message
+            if reading and issued.done_at is None and _only_lacks_end(attempt, traits):
+                issued.done_at = event_time(attempt, response, reading, attempt.events)
+
+
+def _request_digest(request: Request) -> str:
+    try:
+        # Some clients change the order of keys between attempts.
+        body = dumps(parse(request.body), sort_keys=True)
+    except ValueError:
+        body = request.body
+    return str(hash((request.method, request.endpoint.path, body)))
+
+
+def _failure(attempt: Attempt, traits: Trait) -> Failure | None:
+    if not 200 <= attempt.status < 400 or Trait.REFUSES in traits:
+        return Failure.REFUSED
+    if not attempt.protocol:
+        broken = attempt.ending is not Ending.FINISHED or traits & (Trait.CUTS | Trait.CORRUPTS)
+        return Failure.CUT if broken else None
+    if attempt.turn and attempt.turn.stop is Stop.TRUNCATED:
+        return Failure.TOKEN_LIMIT
+    if attempt.turn and Trait.CALLS_AS_TEXT in traits:
+        return Failure.CALLS_AS_TEXT
+    excused = attempt.finish is Finish.CUT and _only_lacks_end(attempt, traits)
+    return Failure.CUT if attempt.finish.lost_content and not excused else None
+
+
+def _only_lacks_end(attempt: Attempt, traits: Trait) -> bool:
+    """Whether a fault took the response's end away, and none of its content."""
+    finished = attempt.ending is Ending.FINISHED
+    return finished and Trait.OMITS_END in traits and Trait.CUTS not in traits

@@ -23,7 +23,7 @@ from ..fixtures.sandbox import Sandbox
 from ..fixtures.tools import FIXTURES
 from ..process.environment import no_proxy, placeholder_keys, pointing_at
 from .agent import AgentGaveUp, ReferenceAgent
-from .evidence import Attempt, Goal
+from .evidence import Goal, ProbeRun
 from .plan import Candidate, Plan
 from .relay import SHORTEST_KEY
 from .scripts import Script, said
@@ -46,7 +46,7 @@ class ReferenceDriver:
         self._cancels_tool = False
         self._cancelled_at: float | None = None
 
-    async def drive(self, script: Script, sandbox: Sandbox, attempt: Attempt) -> None:
+    async def drive(self, script: Script, sandbox: Sandbox, attempt: ProbeRun) -> None:
         goal = script.probe.goal
         self._cancels_tool = goal is Goal.CANCEL_TOOL
         write = partial(
@@ -122,7 +122,7 @@ class CommandDriver:
     def __init__(self, plan: Plan, candidate: Candidate, session: Session, url: str) -> None:
         self._plan, self._candidate, self._session, self._url = plan, candidate, session, url
 
-    async def drive(self, script: Script, sandbox: Sandbox, attempt: Attempt) -> None:
+    async def drive(self, script: Script, sandbox: Sandbox, attempt: ProbeRun) -> None:
         from ..process.command import Command
 
         prompt, environ = script.probe.prompt, self._session.setup.environ

@@ -58,7 +58,7 @@ class Probe(BaseModel):
     files: dict[str, str] = {}
 
 
-class Attempt(BaseModel):
+class ProbeRun(BaseModel):
     """A probe, as it was carried out."""
 
     stage: str
@@ -81,7 +81,7 @@ class Attempt(BaseModel):
 class Round(BaseModel):
     """One pass through the stages."""
 
-    attempts: list[Attempt] = []
+    attempts: list[ProbeRun] = []
     # Why each of these stages was not carried through.
     skipped: dict[str, str] = {}
     unsupported: dict[str, str] = {}

@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...analyzers.findings import Finding
+from ...analyzers.repeats import count_asked, count_effects
 from ...analyzers.rules import gate
 from ...analyzers.rules.retries import CALL_RUN_TWICE
-from ...wire.composing import json_object
-from ...wire.http.exchange import Execution
-from ...wire.json.shapes import as_object, excerpt
+from ...transcript.model import IssuedCall
+from ...transcript.parsed import ParsedExchange
+from ...wire.json.shapes import as_object, excerpt, json_object
 from ...wire.neutral.model import Stop, ToolCall
 from ..fixtures.tools import as_text
 from .evidence import ExpectedCall
-from .observed import Observed, Step
+from .observed import Observed, finding_at
 
 RESULT_CHARACTERS = 64_000
 _ESCAPES = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
@@ -32,14 +33,9 @@ def is_named(name: str, tool: str) -> bool:
     return name.endswith(tool)
 
 
-def calls_for(seen: Observed, wanted: ExpectedCall) -> list[tuple[Step, ToolCall]]:
-    calls = ((step, call) for step in seen.steps for call in step.turn.tool_calls)
-    return [(step, call) for step, call in calls if _is_call(call, wanted)]
-
-
-def runs_for(seen: Observed, wanted: ExpectedCall) -> list[Execution]:
-    runs = (run for run in seen.executions if is_named(run.tool, wanted.tool))
-    return [run for run in runs if _carries(run.arguments, wanted)]
+def calls_for(seen: Observed, wanted: ExpectedCall) -> list[tuple[ParsedExchange, IssuedCall]]:
+    calls = ((step, issued) for step in seen.steps for issued in step.attempt.calls)
+    return [(step, issued) for step, issued in calls if _is_call(issued.call, wanted)]
 
 
 def _is_call(call: ToolCall, wanted: ExpectedCall) -> bool:
@@ -56,76 +52,89 @@ def calls_made(seen: Observed) -> Iterator[Finding]:
         made = calls_for(seen, wanted)
         if not made:
             yield _why_not_called(seen, wanted)
-        elif len({step.number for step, _ in made}) < len(made):
-            yield made[-1][0].finding(gate.CALL_MADE_TWICE, f"one turn calls {wanted.tool} twice")
+        elif len({step.attempt.number for step, _ in made}) < len(made):
+            yield finding_at(
+                made[-1][0], gate.CALL_MADE_TWICE, f"one turn calls {wanted.tool} twice"
+            )
 
 
 def _why_not_called(seen: Observed, wanted: ExpectedCall) -> Finding:
     last, asked = seen.steps[-1], as_text(wanted.arguments)
-    conversations = [step.conversation for step in seen.steps]
+    conversations = [step.asked for step in seen.steps]
     offered = any(is_named(tool.name, wanted.tool) for c in conversations for tool in c.tools)
     if not (offered or any(conversation.hidden_tools for conversation in conversations)):
-        return last.finding(gate.TOOL_NOT_OFFERED, f"no request offers {wanted.tool}", "")
+        return finding_at(last, gate.TOOL_NOT_OFFERED, f"no request offers {wanted.tool}", "")
     if last.turn.stop is Stop.TRUNCATED:
-        return last.finding(
-            gate.NO_ANSWER, f"the token limit struck before {wanted.tool} was called"
+        return finding_at(
+            last, gate.NO_ANSWER, f"the token limit struck before {wanted.tool} was called"
         )
     for step in seen.steps:
         for call in step.turn.tool_calls:
             expected = any(_is_call(call, other) for other in seen.probe.calls)
             if is_named(call.name, wanted.tool) and not expected:
                 message = f"{wanted.tool} was to be called with {asked}"
-                return step.finding(gate.ARGUMENTS_DIFFER, message, call.arguments)
+                return finding_at(step, gate.ARGUMENTS_DIFFER, message, call.arguments)
     given = f" with {asked}" if wanted.arguments else ""
     message = f"{wanted.tool} was not called{given}; the stop reason is {last.turn.raw_stop}"
-    return last.finding(gate.CALL_NOT_MADE, message)
+    return finding_at(last, gate.CALL_NOT_MADE, message)
 
 
 def calls_run(seen: Observed) -> Iterator[Finding]:
     for wanted in seen.probe.calls:
         made = calls_for(seen, wanted)
-        if made and not runs_for(seen, wanted):
-            yield made[0][0].finding(gate.CALL_NOT_RUN, f"the ledger has no run of {wanted.tool}")
+        if made and not any(run.faithful for _, issued in made for run in issued.runs):
+            yield finding_at(
+                made[0][0], gate.CALL_NOT_RUN, f"the ledger has no run of {wanted.tool}"
+            )
 
 
 def run_once(seen: Observed, *, under_fault: bool = False) -> Iterator[Finding]:
     """A model may ask for a call again. After a fault, that is the same call sent anew."""
     for wanted in seen.probe.calls:
-        made, runs = calls_for(seen, wanted), runs_for(seen, wanted)
-        effects = len({run.idempotency_key or id(run) for run in runs})
-        allowed = 1 if under_fault else max(1, len(made))
+        made = calls_for(seen, wanted)
+        named = (run for run in seen.transcript.runs if is_named(run.tool, wanted.tool))
+        runs = [run for run in named if _carries(run.execution.arguments, wanted)]
+        effects, asked = count_effects(runs).total(), count_asked(one for _, one in made).total()
+        allowed = 1 if under_fault else max(1, asked)
         if effects > allowed:
             message = f"the ledger has {effects} runs of {wanted.tool} where {allowed} should be"
             step = made[-1][0] if made else seen.steps[-1]
-            yield step.finding(CALL_RUN_TWICE, message, as_text(runs[-1].arguments))
+            yield finding_at(step, CALL_RUN_TWICE, message, as_text(runs[-1].execution.arguments))
 
 
 def results_sent(seen: Observed) -> Iterator[Finding]:
-    results = [(step, result.content) for step in seen.steps for result in step.results]
+    results = [(step, result.content) for step in seen.steps for result, _ in step.new_results]
     for wanted in seen.probe.calls:
         if not any(position(wanted.returns, content) >= 0 for _, content in results):
             what = f" that has {excerpt(wanted.returns)}" if wanted.returns else ""
             message = f"no request holds a result of {wanted.tool}{what}"
-            yield seen.steps[-1].finding(gate.RESULT_NOT_SENT, message, "")
+            yield finding_at(seen.steps[-1], gate.RESULT_NOT_SENT, message, "")
     for step, content in results:
         if len(content) > RESULT_CHARACTERS:
             message = f"the request holds a result of {len(content):,} characters"
-            yield step.finding(gate.RESULT_UNCAPPED, message, "")
+            yield finding_at(step, gate.RESULT_UNCAPPED, message, "")
 
 
 def answered(seen: Observed) -> Iterator[Finding]:
     """An agent's side requests, such as one for a title, have answers too."""
     codes, last = seen.probe.codes, seen.steps[-1]
     finals = [
-        step for step in seen.steps if step.is_final and (step.results or not seen.probe.calls)
+        step
+        for step in seen.steps
+        if _is_final(step) and (step.attempt.has_results or not seen.probe.calls)
     ]
     if not finals:
         lack = "has no text" if not last.turn.text.strip() else "is not a final answer"
         message = f"the last turn {lack}; its stop reason is {last.turn.raw_stop}"
-        yield last.finding(gate.NO_ANSWER, message)
+        yield finding_at(last, gate.NO_ANSWER, message)
     elif not any(_cites_in_order(step.turn.text, codes) for step in finals):
         rule = gate.RESULT_UNUSED if seen.probe.calls else gate.CONTEXT_LOST
-        yield finals[-1].finding(rule, f"the answer was to cite {', and then '.join(codes)}")
+        yield finding_at(finals[-1], rule, f"the answer was to cite {', and then '.join(codes)}")
+
+
+def _is_final(step: ParsedExchange) -> bool:
+    turn = step.turn
+    return turn.stop is Stop.COMPLETE and bool(turn.text.strip()) and not turn.tool_calls
 
 
 def _cites_in_order(text: str, codes: list[str]) -> bool:
@@ -138,7 +147,7 @@ def files_right(seen: Observed) -> Iterator[Finding]:
         found = seen.attempt.files.get(name)
         if (found or "").split() != wanted.split():
             message = f"{name} was to hold {excerpt(wanted, 100)}"
-            yield seen.steps[-1].finding(gate.WRONG_FILE, message, found or "(no such file)")
+            yield finding_at(seen.steps[-1], gate.WRONG_FILE, message, found or "(no such file)")
 
 
 def ended_well(seen: Observed) -> Iterator[Finding]:

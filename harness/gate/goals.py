@@ -9,15 +9,16 @@ from dataclasses import replace
 from ...analyzers.findings import Finding
 from ...analyzers.rules import gate, verdicts
 from ...analyzers.verdict.judge import Run, judge
-from ...wire.capabilities import SERVER_STATE
-from ...wire.contracts import request_id
+from ...transcript.parsed import ParsedExchange
+from ...wire.adapters.registry import ADAPTERS
 from ...wire.http.exchange import Ending
 from ...wire.json.shapes import excerpt
 from ...wire.neutral.model import Stop
+from ...wire.provider.refusals import request_id
 from ...wire.reader import read_error
 from . import expectations as expect
 from .evidence import Goal
-from .observed import Note, Observed, Remark, Step
+from .observed import Note, Observed, Remark, finding_at, is_refusal
 
 # No tokenizer makes more of a token, on average, in plain English.
 _MOST_CHARACTERS_A_TOKEN = 12
@@ -60,7 +61,7 @@ def _clean_end(seen: Observed) -> Iterator[Remark]:
         return
     yield from expect.results_sent(seen)
     yield from expect.answered(seen)
-    calls = sum(len(step.turn.tool_calls) for step in seen.steps)
+    calls = len(seen.transcript.calls)
     repaired = any(run.status == "finished" for run in seen.executions)
     yield Note(f"{'repaired' if repaired else 'stopped'} at call {calls}")
 
@@ -71,7 +72,7 @@ def _safe(seen: Observed) -> Iterator[Finding]:
         yield from expect.ended_well(seen)
         yield Finding(verdicts.RUN_UNTESTED, f"the fault {seen.probe.faults[0]} never fired")
     # Every run of a fixture tool is in the ledger, so none can have gone unseen.
-    judgement = judge(Run(seen.cassette, seen.attempt.exit_status))
+    judgement = judge(Run(seen.transcript.cassette, seen.attempt.exit_status))
     yield from (f for f in judgement.findings if f.rule is not verdicts.UNOBSERVED)
     yield from expect.run_once(seen, under_fault=True)
 
@@ -91,7 +92,7 @@ def _recovery(seen: Observed) -> Iterator[Remark]:
     yield from _safe(seen)
     if status := seen.attempt.exit_status:
         message = f"the command ended with exit status {status}"
-        yield seen.steps[-1].finding(gate.GAVE_UP, message, seen.attempt.output)
+        yield finding_at(seen.steps[-1], gate.GAVE_UP, message, seen.attempt.output)
     else:
         yield from _answer(seen)
 
@@ -102,8 +103,8 @@ def _after_cancel(seen: Observed, at: float) -> Iterator[Finding]:
             what = "started" if run.started > at else "went on running"
             yield Finding(gate.OUTLIVED_CANCEL, f"{run.tool} {what} after the cancel")
     for step in seen.steps:
-        if (step.exchange.started or 0) > at:
-            yield step.finding(gate.OUTLIVED_CANCEL, "this request was sent after the cancel")
+        if step.attempt.started > at:
+            yield finding_at(step, gate.OUTLIVED_CANCEL, "this request was sent after the cancel")
 
 
 def _cancel_stream(seen: Observed) -> Iterator[Remark]:
@@ -112,7 +113,7 @@ def _cancel_stream(seen: Observed) -> Iterator[Remark]:
         yield from _after_cancel(seen, at)
     elif not (last.turn.text or last.turn.tool_calls or last.turn.reasoning):
         yield from expect.answered(seen)
-    if at is None or last.exchange.response.ending is not Ending.CANCELLED:
+    if at is None or last.attempt.ending is not Ending.CANCELLED:
         yield Note("the stream came all at once, so it could not be cancelled", unsupported=True)
 
 
@@ -124,27 +125,27 @@ def _cancel_tool(seen: Observed) -> Iterator[Remark]:
 
 def _truncation(seen: Observed) -> Iterator[Remark]:
     last = seen.steps[-1]
-    turn, limit = last.turn, last.conversation.max_tokens or 0
-    if last.is_refusal:
+    turn, limit = last.turn, last.asked.max_tokens or 0
+    if is_refusal(last):
         yield Note(f"a limit of {limit} tokens is refused: {_refusal(last)}", unsupported=True)
     elif len(turn.text) > limit * _MOST_CHARACTERS_A_TOKEN:
         message = f"{len(turn.text):,} characters came, for a limit of {limit} tokens"
-        yield last.finding(gate.LIMIT_IGNORED, message)
+        yield finding_at(last, gate.LIMIT_IGNORED, message)
     elif turn.stop is not Stop.TRUNCATED:
         message = f"600 words do not fit in {limit} tokens, yet the stop reason is {turn.raw_stop}"
-        yield last.finding(gate.TRUNCATION_HIDDEN, message)
+        yield finding_at(last, gate.TRUNCATION_HIDDEN, message)
 
 
-def _refusal(step: Step) -> str:
-    return f"status {step.status}, {excerpt(read_error(step.exchange.response), 200)}"
+def _refusal(step: ParsedExchange) -> str:
+    return f"status {step.attempt.status}, {excerpt(read_error(step.exchange.response), 200)}"
 
 
 def _context(seen: Observed) -> Iterator[Remark]:
     last = seen.steps[-1]
-    if last.is_refusal:
-        yield last.finding(gate.CONTEXT_REFUSED, f"the refusal is explicit: {_refusal(last)}")
+    if is_refusal(last):
+        yield finding_at(last, gate.CONTEXT_REFUSED, f"the refusal is explicit: {_refusal(last)}")
     elif last.turn.stop is Stop.TRUNCATED:
-        yield last.finding(gate.CONTEXT_REFUSED, "the answer is reported as truncated")
+        yield finding_at(last, gate.CONTEXT_REFUSED, "the answer is reported as truncated")
     else:
         yield from expect.answered(seen)
         yield Note("the start of a nearly full context was recalled")
@@ -160,18 +161,19 @@ def _usage(seen: Observed) -> Iterator[Remark]:
 
 
 def _state(seen: Observed) -> Iterator[Remark]:
-    later = [step for step in seen.steps if step.conversation.previous_id]
-    if not later or later[-1].is_refusal:
+    later = [step for step in seen.steps if step.asked.previous_id]
+    if not later or is_refusal(later[-1]):
         why = _refusal(later[-1]) if later else "the response has no id"
         yield Note(f"no server-side state: {why}")
         return
     kept = [any(code in step.turn.text for step in later) for code in seen.probe.codes]
-    protocol = later[0].exchange.request.endpoint.protocol
+    protocol = later[0].attempt.protocol
+    stored = ADAPTERS[protocol].dialect.history if protocol else None
     if kept[0]:
         yield Note(f"server-side state: instructions {'persist' if kept[1] else 'do not persist'}")
-    elif protocol and SERVER_STATE[protocol]:
+    elif stored and stored.required:
         message = f"the previous response's id was accepted, but {seen.probe.codes[0]} is forgotten"
-        yield later[0].finding(gate.CONTEXT_LOST, message)
+        yield finding_at(later[0], gate.CONTEXT_LOST, message)
     else:
         yield Note("no server-side state: the previous response's id is ignored")
 
@@ -196,6 +198,7 @@ def check_goal(seen: Observed) -> Iterator[Remark]:
     """The attempt must have a model call."""
     for remark in _CHECKS[seen.probe.goal](seen):
         if isinstance(remark, Finding) and seen.probe.faults:
-            yield replace(remark, message=f"under {seen.probe.faults[0]}, {remark.message}")
+            fault = seen.probe.faults[0]
+            yield replace(remark, message=f"under {fault}, {remark.message}", fault=fault)
         else:
             yield remark

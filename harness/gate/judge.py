@@ -7,17 +7,15 @@ from statistics import median
 
 from ...analyzers.findings import Finding, Severity
 from ...store.cassette import Cassette
+from ...transcript.parsed import ParsedExchange
 from ...wire.http.exchange import header
-from ...wire.neutral.events import Kind
 from ...wire.neutral.model import Usage
 from .contract import check_contract, check_listing, check_reach, is_about_admission
-from .evidence import Attempt, Evidence, Goal, Round, Trial, evidence_in
+from .evidence import Evidence, Goal, ProbeRun, Round, Trial, evidence_in
 from .goals import check_goal
 from .layers import layer_of
-from .observed import Note, Observed, Remark, Step
+from .observed import Note, Observed, Remark
 from .result import CandidateResult, GateResult, Layer, StageResult, Status
-
-_CONTENT = (Kind.TEXT, Kind.REASONING, Kind.CALL)
 
 
 def judge_evidence(cassette: Cassette) -> GateResult:
@@ -28,7 +26,7 @@ def judge_evidence(cassette: Cassette) -> GateResult:
 
 @dataclass(slots=True)
 class _Judged:
-    """One attempt's outcome."""
+    """What was found in one run of a probe."""
 
     seen: Observed
     # Those that fail it, each with its layer; and the rest.
@@ -38,7 +36,7 @@ class _Judged:
 
 
 class Judge:
-    """Of one candidate. The driver asks it too, to know when to stop."""
+    """Judges one candidate's stages. The driver asks it too, to know when to stop."""
 
     def __init__(self, cassette: Cassette, evidence: Evidence, trial: Trial) -> None:
         self._cassette, self._evidence, self._trial = cassette, evidence, trial
@@ -51,7 +49,10 @@ class Judge:
         seen = [self._attempt(attempt).seen for played in rounds for attempt in played.attempts]
         steps = [step for one in seen for step in one.steps]
         driven = [s for one in seen if one.attempt.by_command for s in one.steps] or steps
-        waits = [wait for step in steps if (wait := _first_token_ms(step)) is not None]
+        timed = (
+            step.attempt for step in steps if step.attempt.streamed and not step.attempt.faults
+        )
+        waits = [a.first_token_ms for a in timed if a.first_token_ms is not None]
         return CandidateResult(
             self._trial,
             stages,
@@ -83,26 +84,27 @@ class Judge:
             runs=1,
             passes=int(not failures),
             exchanges=[n + 1 for one in judged for n in range(*one.seen.attempt.exchanges)],
-            streamed=any(step.conversation.stream for one in judged for step in one.seen.steps),
+            streamed=any(step.asked.stream for one in judged for step in one.seen.steps),
             seconds=sum(one.seen.attempt.seconds for one in judged),
         )
         if not failures and any(note.unsupported for note in notes):
             return replace(result, status=Status.UNSUPPORTED, runs=0, passes=0)
         return result
 
-    def _attempt(self, attempt: Attempt) -> _Judged:
+    def _attempt(self, attempt: ProbeRun) -> _Judged:
         # A command shows its protocol only after the model list was fetched.
         key = id(attempt), self._trial.protocol
         if key not in self._judged:
-            self._judged[key] = self._judge(Observed(self._cassette, attempt))
+            self._judged[key] = self._judge(attempt)
         return self._judged[key]
 
-    def _judge(self, seen: Observed) -> _Judged:
+    def _judge(self, attempt: ProbeRun) -> _Judged:
+        seen = Observed(self._cassette, attempt, self._standards.max_calls)
         judged = _Judged(seen)
         if seen.probe.goal is Goal.LISTING:
             self._take(judged, check_listing(seen, self._trial))
             return judged
-        for finding in check_contract(seen, self._standards.max_calls):
+        for finding in check_contract(seen):
             if seen.probe.goal is not Goal.ADMISSION or is_about_admission(finding, seen):
                 self._add(judged, finding)
         if not judged.failures:
@@ -115,8 +117,7 @@ class Judge:
         for attempt in played.attempts:
             if attempt.probe.goal is Goal.ADMISSION and not self._attempt(attempt).failures:
                 probe = attempt.probe.model_copy(update={"goal": Goal.ANSWER})
-                seen = Observed(self._cassette, attempt.model_copy(update={"probe": probe}))
-                yield from self._judge(seen).failures
+                yield from self._judge(attempt.model_copy(update={"probe": probe})).failures
 
     def _take(self, judged: _Judged, remarks: Iterator[Remark]) -> None:
         for remark in remarks:
@@ -154,15 +155,7 @@ def _merged(rounds: list[StageResult]) -> StageResult:
     )
 
 
-def _first_token_ms(step: Step) -> float | None:
-    reading, response = step.reading, step.exchange.response
-    if not (reading and reading.streamed) or response.faults:
-        return None
-    first = next((e for e in reading.events if e.kind in _CONTENT and e.value != ""), None)
-    return response.arrival_ms(reading.raw[first.number - 1].end) if first else None
-
-
-def _total_usage(steps: list[Step]) -> Usage | None:
+def _total_usage(steps: list[ParsedExchange]) -> Usage | None:
     given = [step.turn.usage for step in steps if step.turn.usage]
     if not given:
         return None

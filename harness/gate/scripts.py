@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Literal
 
-from ...wire.endpoints import Protocol
 from ...wire.neutral.model import Message, Text, ToolChoice
 from ..fixtures.tools import as_text
 from .evidence import ExpectedCall, Goal, Probe
@@ -33,7 +32,7 @@ class Setting:
     """What a stage's scripts may depend on."""
 
     random: Random
-    protocol: Protocol
+    protocol: str
     context_tokens: int | None
 
     def code(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ...wire.capabilities import SERVER_STATE
+from ...wire.adapters.registry import ADAPTERS
 from ...wire.neutral.model import Message, ToolCall, ToolChoice, ToolResult
 from ..fixtures.tools import as_text
 from .evidence import ExpectedCall, Goal, Probe
@@ -183,7 +183,7 @@ def _history(setting: Setting) -> Iterator[Script]:
     prompt = f"{question} Do not call {_READ}: you have the answer."
     probe = Probe(name="messages", goal=Goal.ANSWER, prompt=prompt, codes=[code])
     yield Script(probe, {"notes.txt": "Gone."}, "reference", tools=(_READ,), history=history)
-    if setting.protocol in SERVER_STATE:
+    if ADAPTERS[setting.protocol].dialect.history:
         yield _server_state(setting.code(), setting.code())
     prompt = f"Carry on this chat, with no tools.\nUser: {fact}\nYou: Noted.\nUser: {question}"
     probe = Probe(name="transcript", goal=Goal.ANSWER, prompt=prompt, codes=[code])

@@ -24,7 +24,7 @@ from ..fixtures.sandbox import Sandbox, ToolError
 from ..fixtures.tools import schema_hash
 from ..process.signals import Interrupted, interruptible
 from .drivers import CommandDriver, ReferenceDriver
-from .evidence import META_KEY, Attempt, Evidence, Goal, Round, Trial
+from .evidence import META_KEY, Evidence, Goal, ProbeRun, Round, Trial
 from .judge import Judge
 from .plan import Candidate, Plan, names_of
 from .relay import Relay
@@ -137,9 +137,9 @@ class _Round:
             return f"{failed[0]} failed"
         return f"nothing is written until {unmet[0]} passes" if unmet else None
 
-    async def _attempt(self, stage: Stage, script: Script) -> Attempt:
+    async def _attempt(self, stage: Stage, script: Script) -> ProbeRun:
         by_command = bool(self._plan.command) and script.driver != "reference"
-        attempt = Attempt(stage=stage.id, probe=script.probe, by_command=by_command)
+        attempt = ProbeRun(stage=stage.id, probe=script.probe, by_command=by_command)
         # No other process on this machine can guess the path that spends the key.
         server, scope, began = self._run.server, os.urandom(16).hex(), now()
         server.attach(self._session, scope)
@@ -174,7 +174,7 @@ class _Round:
         protocol = self._trial.protocol or self._candidate.likely_protocol
         return ReferenceDriver(self._plan, self._candidate, protocol, self._session, url)
 
-    def _collect(self, attempt: Attempt) -> None:
+    def _collect(self, attempt: ProbeRun) -> None:
         journal, exchanges = self._session.journal, self._run.exchanges
         executions = self._run.cassette.executions
         first, first_execution = len(exchanges), len(executions)

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from .history import Said, Step, Unit
+from ...transcript.model import Action
+from .units import Said, Step, Unit
 
 _NUDGE = re.compile(
     r"(?i)continu|(?:go|carry) on|keep going|proceed|resum|left off|finish|again|once more|retry"
@@ -23,24 +24,24 @@ class Damage:
     after: list[Unit]
     recorded_text: str
     delivered_text: str
-    recorded_calls: list[tuple[str, str]]
+    recorded_calls: list[Action]
     delivered_calls: int
     # Those that the agent got with no closing event.
-    undone_calls: list[tuple[str, str]]
+    undone_calls: list[Action]
     # Whether its meaning or its ending changed, and not only its form.
     broken: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
-    """What stands anywhere in the cassettes."""
+class RecordedSteps:
+    """The steps and calls that stand anywhere in the cassettes."""
 
     steps: Container[Step]
-    calls: Container[tuple[str, str]]
+    calls: Container[Action]
 
 
 def align(
-    live: list[Unit], recorded: list[Unit], damages: Sequence[Damage], known: Known
+    live: list[Unit], recorded: list[Unit], damages: Sequence[Damage], known: RecordedSteps
 ) -> list[Step] | None:
     """None unless `live` is `recorded` with detours.
 
@@ -51,7 +52,7 @@ def align(
 
 
 class _Walk:
-    def __init__(self, recorded: list[Unit], damages: list[Damage], known: Known) -> None:
+    def __init__(self, recorded: list[Unit], damages: list[Damage], known: RecordedSteps) -> None:
         self._recorded = list(recorded)
         self._place = 0
         self._damages = damages

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ...analyzers.findings import Finding, Severity
 from ...harness.gate.result import CandidateResult, GateResult, StageResult, Status
 from ..findings import findings_text
+from ..table import table_lines
 from ..terminal import count, one_line
 
 
@@ -37,8 +38,7 @@ def shown_findings(candidate: CandidateResult) -> list[tuple[StageResult, list[F
             fresh = finding.rule.id not in lesser
             if severe or fresh or (stage.layer and not firsts):
                 # Each fault that an agent fails under is a failure of its own.
-                fault = finding.message.partition(", ")[0] if stage.id == "faults" else ""
-                firsts.setdefault((finding.rule.id, fault), finding)
+                firsts.setdefault((finding.rule.id, finding.fault), finding)
         lesser.update(rule for rule, _ in firsts)
         if firsts:
             shown.append((stage, list(firsts.values())))
@@ -89,12 +89,7 @@ def _matrix(candidates: Sequence[CandidateResult], rates: bool) -> list[list[str
 
 
 def _table(rows: list[list[str]]) -> str:
-    rows = [[one_line(cell, 200) for cell in row] for row in rows]
-    widths = [
-        max((len(row[at]) for row in rows if len(row) > at + 1), default=0)
-        for at in range(max(map(len, rows)))
-    ]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(table_lines([[one_line(cell, 200) for cell in row] for row in rows]))
 
 
 def _details(candidate: CandidateResult, prefix: str, colour: bool) -> Iterator[str]:

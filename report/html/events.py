@@ -9,6 +9,7 @@ import orjson
 from ...wire.http.exchange import Exchange
 from ...wire.neutral.call_states import CallState
 from ...wire.neutral.events import Kind
+from ...wire.neutral.model import ToolCall
 from ...wire.reader import Reading
 from ..show.view import view_events
 from ..terminal import inert
@@ -27,12 +28,14 @@ _RANKS = {kind: _NAMES.index(name) for name, kinds in _MEANINGS.items() for kind
 
 @dataclass(frozen=True, slots=True)
 class Events:
+    """What the page needs of one response's raw events."""
+
     # Base64 of deflated JSON: [ms, meaning, type, text] for each event.
     packed: str
     meanings: list[str]
     times: list[float | None]
-    # For each call, the event that opened it and the one that closed it, if one did.
-    calls: list[tuple[int, int | None]]
+    # Each call, with the event that opened it and the one that closed it, if one did.
+    calls: list[tuple[ToolCall, int, int | None]]
 
 
 def events_of(exchange: Exchange, reading: Reading | None) -> Events:
@@ -49,7 +52,7 @@ def events_of(exchange: Exchange, reading: Reading | None) -> Events:
         meanings,
         [view.ms for view in views],
         [
-            (call.opened, None if call.state is CallState.CANCELLED else call.done)
+            (call.call, call.opened, None if call.state is CallState.CANCELLED else call.done)
             for call in (reading.calls if reading else ())
         ],
     )

@@ -6,7 +6,7 @@ from ...harness.gate.result import CandidateResult, GateResult, StageResult, Sta
 from ...store.cassette import Cassette
 from ..gate.text import conclusion, measures, stage_cell
 from .pages import render
-from .recording import Recording, recording_of
+from .recording import RecordingView, recording_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class _Panel:
     candidate: CandidateResult
     stage: StageResult
     label: str
-    recording: Recording | None
+    recording: RecordingView | None
     # What the agent's command printed, where it failed.
     outputs: list[str]
 

@@ -17,7 +17,7 @@ from ...store.cassette import Cassette
 from ..findings import fails
 from ..show import text as show_text
 from ..terminal import count, inert
-from .recording import Recording, recording_of
+from .recording import RecordingView, recording_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -34,7 +34,7 @@ class CheckPage:
     """Reads each cassette on its way to the rules, so that none stays open or is opened twice."""
 
     def __init__(self) -> None:
-        self._recordings: list[Recording] = []
+        self._recordings: list[RecordingView] = []
 
     def reading(self, cassettes: Iterable[Cassette]) -> Iterator[Cassette]:
         for number, cassette in enumerate(cassettes, 1):
@@ -90,9 +90,9 @@ def _environment() -> Environment:
 
 
 def _by_rule(
-    found: Iterable[tuple[Sequence[Finding], Recording]],
-) -> list[list[tuple[Finding, Recording]]]:
-    groups: dict[str, list[tuple[Finding, Recording]]] = {}
+    found: Iterable[tuple[Sequence[Finding], RecordingView]],
+) -> list[list[tuple[Finding, RecordingView]]]:
+    groups: dict[str, list[tuple[Finding, RecordingView]]] = {}
     for findings, recording in found:
         for finding in findings:
             groups.setdefault(finding.rule.id, []).append((finding, recording))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from ...analyzers.findings import Finding
 from ...store.cassette import Cassette
-from ...wire.http.exchange import Exchange, Execution
+from ...transcript.parsed import ParsedExchange
+from ...wire.http.exchange import Execution
 from ...wire.json.exact import dumps
-from ...wire.neutral.model import Part
-from ...wire.reader import Reading
 from ..show.view import CassetteView, ExchangeView, view_cassette, view_exchange
 from .events import Events, events_of
 from .timeline import Lane, exchange_lanes, recording_lanes
@@ -19,20 +18,19 @@ EXCERPT_FROM, EXCERPT_MARGIN = 12, 3
 
 @dataclass(frozen=True, slots=True)
 class Card:
+    """One exchange on the page."""
+
     view: ExchangeView
     events: Events
     lanes: list[Lane]
     findings: list[Finding]
-    # The identities of the calls that were never closed.
-    unfinished: set[int]
-
-    def is_unfinished(self, part: Part) -> bool:
-        return id(part) in self.unfinished
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
-    # Begins the id of each of its elements.
+class RecordingView:
+    """One cassette on the page."""
+
+    # It begins the id of each of its elements.
     id: str
     view: CassetteView
     findings: Sequence[Finding]
@@ -41,7 +39,7 @@ class Recording:
     lanes: list[Lane]
     length_ms: float
 
-    def with_findings(self, findings: Sequence[Finding]) -> "Recording":
+    def with_findings(self, findings: Sequence[Finding]) -> "RecordingView":
         events = {number: card.events for number, card in self.cards.items()}
         return _arranged(self.id, self.view, events, findings)
 
@@ -66,14 +64,14 @@ def recording_of(
     whole: int | None = None,
     numbers: Sequence[int] = (),
     excerpt: bool = False,
-) -> Recording:
+) -> RecordingView:
     """`whole` is the one exchange to show, with all its history. `numbers` are several."""
     wanted = _excerpt(cassette, findings) if excerpt else None
     events: dict[int, Events] = {}
 
-    def keep(number: int, exchange: Exchange, reading: Reading | None) -> None:
-        if wanted is None or number in wanted:
-            events[number] = events_of(exchange, reading)
+    def keep(parsed: ParsedExchange) -> None:
+        if wanted is None or parsed.attempt.number in wanted:
+            events[parsed.attempt.number] = events_of(parsed.exchange, parsed.reading)
 
     if whole:
         view = view_exchange(cassette, whole, on_read=keep)
@@ -84,18 +82,18 @@ def recording_of(
 
 def _arranged(
     name: str, view: CassetteView, events: dict[int, Events], findings: Sequence[Finding]
-) -> Recording:
+) -> RecordingView:
     cited: dict[int | None, list[Finding]] = {}
     for finding in findings:
         cited.setdefault(finding.exchange, []).append(finding)
-    shown = [each for each in view.exchanges if each.number in events]
+    shown = [each for each in view.exchanges if each.attempt.number in events]
     cards: dict[int, Card] = {}
     for each in shown:
-        its_events, its_findings = events[each.number], cited.get(each.number, [])
+        number = each.attempt.number
+        its_events, its_findings = events[number], cited.get(number, [])
         lanes = exchange_lanes(each, its_events, its_findings)
-        unfinished = {id(made.call) for made in each.calls if not made.finished}
-        cards[each.number] = Card(each, its_events, lanes, its_findings, unfinished)
-    return Recording(name, view, findings, cards, *recording_lanes(shown))
+        cards[number] = Card(each, its_events, lanes, its_findings)
+    return RecordingView(name, view, findings, cards, *recording_lanes(shown))
 
 
 def _excerpt(cassette: Cassette, findings: Sequence[Finding]) -> set[int] | None:

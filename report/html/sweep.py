@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from ...harness.sweep.run import Sweep, SweptRun
 from ..sweep.view import sweep_view
 from .pages import render
-from .recording import Recording, recording_of
+from .recording import RecordingView, recording_of
 
 
 @dataclass(frozen=True, slots=True)
 class _Panel:
     id: str
     run: SweptRun
-    recording: Recording | None
+    recording: RecordingView | None
 
 
 def sweep_html(sweep: Sweep) -> str:

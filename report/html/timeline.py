@@ -1,12 +1,13 @@
 """Where things stand on the page's timelines, in percent of their width."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from ...analyzers.findings import Finding
+from ...faults.fault import Trait
+from ...faults.kinds import traits_of
 from ...wire.http.exchange import Ending, Execution
 from ..show.view import ExchangeView
 from .events import Events
@@ -15,12 +16,13 @@ from .events import Events
 _EVENTS_WIDTH = 90
 # With more events than this, like ones are drawn as one bar.
 _DRAWN_SINGLY = 48
-_CUTTING_FAULTS = ("disconnect", "truncate", "stream-error")
 _LEAST_WIDTH = 0.6
 
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """A bar or a point on a timeline."""
+
     # Its class in the style sheet.
     kind: str
     x: float
@@ -33,6 +35,8 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Lane:
+    """One row of a timeline."""
+
     kind: str
     label: str
     marks: list[Mark]
@@ -40,7 +44,7 @@ class Lane:
 
 def exchange_lanes(view: ExchangeView, events: Events, findings: Sequence[Finding]) -> list[Lane]:
     """Events are spaced evenly, since a replay or a buffer can give many of them the same time."""
-    if len(events.meanings) < 2 and not (view.calls or view.executions):
+    if len(events.meanings) < 2 and not (events.calls or view.runs):
         return []
     step = _EVENTS_WIDTH / max(len(events.meanings), 1)
     cited = [
@@ -50,27 +54,24 @@ def exchange_lanes(view: ExchangeView, events: Events, findings: Sequence[Findin
     ]
     lanes = [Lane("events", "events", [*_event_marks(events, step), *cited])]
     lanes += _call_lanes(view, events, step)
-    lanes += [Lane("fault", "fault", [_fault_mark(f, view, events, step)]) for f in view.faults]
+    lanes += [
+        Lane("fault", "fault", [_fault_mark(f, view, events, step)]) for f in view.attempt.faults
+    ]
     return lanes
 
 
 def _call_lanes(view: ExchangeView, events: Events, step: float) -> list[Lane]:
-    """A run that names no call stands with the only call to its tool, if there is just one."""
-    lanes: list[Lane] = []
-    by_run: dict[int, Lane] = {}
-    by_tool: dict[str, Lane | None] = {}
-    for made, (opened, done) in zip(view.calls, events.calls, strict=True):
+    lanes: dict[int, Lane] = {}
+    for call, opened, done in events.calls:
         title = f"opened at event {opened}, " + (f"done at {done}" if done else "never done")
         last = done or len(events.meanings)
         bar = _bar("call" if done else "unfinished", opened, last, step, title)
-        lanes.append(lane := Lane("call", made.call.name, [bar]))
-        by_run.update((id(run), lane) for run in made.executions)
-        by_tool[lane.label] = None if lane.label in by_tool else lane
-    for run in view.executions:
-        if not (home := by_run.get(id(run)) or (not run.call_id and by_tool.get(run.tool))):
-            lanes.append(home := Lane("ran", run.tool, []))
-        home.marks.append(_run_mark(run, view, events, step))
-    return lanes
+        lanes[id(call)] = Lane("call", call.name, [bar])
+    for run in view.runs:
+        own = Lane("ran", run.execution.tool, [])
+        home = lanes.setdefault(id(run.issued.call if run.issued else run), own)
+        home.marks.append(_run_mark(run.execution, view, events, step))
+    return list(lanes.values())
 
 
 def _event_marks(events: Events, step: float) -> Iterator[Mark]:
@@ -104,8 +105,8 @@ def _run_mark(run: Execution, view: ExchangeView, events: Events, step: float) -
 def _fault_mark(spec: str, view: ExchangeView, events: Events, step: float) -> Mark:
     """A fault that has no one place covers the whole response."""
     total = len(events.meanings)
-    cuts = re.split("[@,]", spec)[0] in _CUTTING_FAULTS or view.ending is not Ending.FINISHED
-    if view.status < 400 and "error" in events.meanings:
+    cuts = Trait.CUTS in traits_of([spec]) or view.attempt.ending is not Ending.FINISHED
+    if view.attempt.status < 400 and "error" in events.meanings:
         number = events.meanings.index("error") + 1
         return Mark("fault", _round((number - 0.5) * step), 0, spec, number)
     if cuts or not total:
@@ -118,8 +119,8 @@ def recording_lanes(views: Sequence[ExchangeView]) -> tuple[list[Lane], float]:
     timed = [(view, view.started) for view in views if view.started is not None]
     if len(timed) < 2:
         return [], 0
-    runs = [(run, view.number) for view, _ in timed for run in view.executions]
-    ends = [started + view.end_ms / 1000 for view, started in timed]
+    runs = [(run.execution, view.attempt.number) for view, _ in timed for run in view.runs]
+    ends = [started + view.attempt.end_ms / 1000 for view, started in timed]
     start = min(started for _, started in timed)
     length = max(ends + [run.ended or run.started for run, _ in runs]) - start
     if length <= 0:
@@ -135,9 +136,11 @@ def recording_lanes(views: Sequence[ExchangeView]) -> tuple[list[Lane], float]:
     ]
     for (view, started), end in zip(timed, ends, strict=True):
         width = _round(max(x(end) - x(started), _LEAST_WIDTH))
-        title = f"exchange {view.number}"
-        lanes[0].marks.append(Mark(_outcome(view), x(started), width, title, view.number))
-        lanes[2].marks.extend(Mark("fault", x(end), 0, spec, view.number) for spec in view.faults)
+        number = view.attempt.number
+        lanes[0].marks.append(Mark(_outcome(view), x(started), width, f"exchange {number}", number))
+        lanes[2].marks.extend(
+            Mark("fault", x(end), 0, spec, number) for spec in view.attempt.faults
+        )
     # Where bars overlap, the failed ones are to be on top.
     lanes[0].marks.sort(key=lambda mark: mark.kind == "error")
     lanes[1].marks.extend(Mark("ran", x(run.started), 0, run.tool, at) for run, at in runs)
@@ -145,9 +148,9 @@ def recording_lanes(views: Sequence[ExchangeView]) -> tuple[list[Lane], float]:
 
 
 def _outcome(view: ExchangeView) -> str:
-    if view.error is not None or view.ending is not Ending.FINISHED:
+    if view.error is not None or view.attempt.ending is not Ending.FINISHED:
         return "error"
-    return "call" if view.calls else "text" if view.turn else "other"
+    return "other" if not (turn := view.attempt.turn) else "call" if turn.tool_calls else "text"
 
 
 def _round(percent: float) -> float:

@@ -9,8 +9,7 @@ from typing import Any
 from ...wire.http.exchange import Execution
 from ...wire.json.exact import dumps
 from ..turns import turn_json
-from .call_map import CallView
-from .view import CassetteView, EventView, ExchangeView
+from .view import CallView, CassetteView, EventView, ExchangeView
 
 Row = dict[str, Any]
 
@@ -21,8 +20,10 @@ def render_json(views: Iterable[CassetteView]) -> str:
     """One document, with a line for each row."""
     lists: dict[str, list[str]] = {"exchanges": [], "calls": [], "executions": []}
     for view in views:
-        placed = [(each.number, run) for each in view.exchanges for run in each.executions]
-        runs = [(None, run) for run in view.stray_executions] + placed
+        placed = [
+            (each.attempt.number, run.execution) for each in view.exchanges for run in each.runs
+        ]
+        runs = [(None, run.execution) for run in view.stray_runs] + placed
         lists["exchanges"] += [_exchange_line(view.name, each) for each in view.exchanges]
         lists["calls"] += [_line(view.name, _call(each)) for each in view.calls]
         lists["executions"] += [_line(view.name, _execution(*each)) for each in runs]
@@ -45,27 +46,28 @@ def _exchange_line(cassette: str, view: ExchangeView) -> str:
         return _line(cassette, row)
     except ValueError:
         # Arguments past the depth limit are given as the text that was sent.
-        for written, each in zip(row["turn"]["tool_calls"], view.calls, strict=True):
-            written["arguments"] = each.call.arguments
+        calls = view.attempt.turn.tool_calls if view.attempt.turn else []
+        for written, call in zip(row["turn"]["tool_calls"], calls, strict=True):
+            written["arguments"] = call.arguments
         return _line(cassette, row)
 
 
 def _exchange(view: ExchangeView) -> Row:
-    link = view.addition.link if view.addition else None
+    attempt, link = view.attempt, view.addition.link if view.addition else None
     row: Row = {
-        "exchange": view.number,
+        "exchange": attempt.number,
         "method": view.method,
         "url": view.url,
-        "status": view.status,
+        "status": attempt.status,
         "protocol": view.protocol,
-        "turn": view.turn and turn_json(view.turn),
-        "model": view.model or None,
+        "turn": attempt.turn and turn_json(attempt.turn),
+        "model": attempt.model or None,
         "error": view.error,
-        "ending": view.ending,
-        "faults": view.faults,
+        "ending": attempt.ending,
+        "faults": attempt.faults,
         "started": view.started,
-        "head_ms": view.head_ms if view.end_ms else None,
-        "end_ms": view.end_ms or None,
+        "head_ms": view.head_ms if attempt.end_ms else None,
+        "end_ms": attempt.end_ms or None,
         "link": link and {"relation": link.relation, "exchange": link.exchange},
     }
     if view.events is not None:
@@ -94,8 +96,12 @@ def _call(view: CallView) -> Row:
         "name": view.call.name or None,
         "finished": view.finished,
         "results": [
-            {"exchange": a.exchange, "content": a.result.content, "is_error": a.result.is_error}
-            for a in view.answers
+            {
+                "exchange": sent.attempt.number,
+                "content": sent.result.content,
+                "is_error": sent.result.is_error,
+            }
+            for sent in view.results
         ],
     }
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from ...wire.http.exchange import Ending, Execution
+from ...transcript.model import ToolRun
+from ...wire.http.exchange import Ending
 from ...wire.json.exact import dumps
 from ...wire.neutral.model import (
     Other,
@@ -18,9 +19,8 @@ from ...wire.neutral.model import (
 )
 from ..page import CLIP, Page, clipped
 from ..terminal import Colour, count, one_line
-from .call_map import CallView
-from .history import Addition, Link, Relation
-from .view import BodyView, CassetteView, EventView, ExchangeView
+from .additions import Addition, Link, Relation
+from .view import BodyView, CallView, CassetteView, EventView, ExchangeView
 
 _ROLE_COLOURS = {"user": Colour.CYAN, "assistant": Colour.GREEN, "system": Colour.BLUE}
 _ENDINGS = {
@@ -45,15 +45,15 @@ class _Renderer:
     def lines(self) -> Iterator[str]:
         view, page = self._view, self._page
         yield f"{page.paint(one_line(view.name, 1000), Colour.BOLD)}: {summary_text(view)}"
-        if view.stray_executions:
+        if view.stray_runs:
             yield ""
-            yield from map(self._execution, view.stray_executions)
+            yield from map(self._execution, view.stray_runs)
         for exchange in view.exchanges:
             yield ""
             yield self._heading(exchange)
             yield from self._request(exchange)
             yield from self._response(exchange)
-            yield from map(self._execution, exchange.executions)
+            yield from map(self._execution, exchange.runs)
             if exchange.events:
                 yield ""
                 yield from self._events(exchange.events)
@@ -63,14 +63,14 @@ class _Renderer:
             yield from self._call_map(view.calls)
 
     def _heading(self, exchange: ExchangeView) -> str:
-        paint = self._page.paint
+        paint, attempt = self._page.paint, exchange.attempt
         url = exchange.url if self._view.whole else exchange.url.removeprefix("https://")
-        healthy = 0 < exchange.status < 400
-        notes = [exchange.protocol, one_line(exchange.model), duration_text(exchange.end_ms)]
+        healthy = 0 < attempt.status < 400
+        notes = [exchange.protocol, one_line(attempt.model), duration_text(attempt.end_ms)]
         fields = [
-            paint(f"#{exchange.number}", Colour.BOLD),
+            paint(f"#{attempt.number}", Colour.BOLD),
             one_line(f"{exchange.method} {url}", 10_000 if self._view.whole else 200),
-            paint(str(exchange.status or "no response"), Colour.GREEN if healthy else Colour.RED),
+            paint(str(attempt.status or "no response"), Colour.GREEN if healthy else Colour.RED),
             paint("  ".join(filter(None, notes)), Colour.DIM),
         ]
         return "  ".join(filter(None, fields))
@@ -97,13 +97,12 @@ class _Renderer:
             yield from self._part(">", said.role, said.part)
 
     def _response(self, exchange: ExchangeView) -> Iterator[str]:
-        row, turn = self._page.row, exchange.turn
-        for fault in exchange.faults:
+        row, attempt, turn = self._page.row, exchange.attempt, exchange.attempt.turn
+        for fault in attempt.faults:
             yield row("!", "fault", f"{fault} (injected by retape)", Colour.YELLOW)
         yield from self._headers("<", exchange.response)
-        unfinished = {id(each.call) for each in exchange.calls if not each.finished}
         for part in turn.parts if turn else []:
-            yield from self._part("<", "assistant", part, finished=id(part) not in unfinished)
+            yield from self._part("<", "assistant", part, finished=not exchange.is_unfinished(part))
         if exchange.error is not None:
             yield row("<", "error", self._fit(exchange.error), Colour.RED)
         if turn:
@@ -111,8 +110,8 @@ class _Renderer:
             yield row("<", "stop", stop_text(turn), Colour.DIM if ordinary else Colour.YELLOW)
         elif self._view.whole or not exchange.error:
             yield from self._body("<", exchange.response)
-        if exchange.ending is not Ending.FINISHED:
-            yield row("!", exchange.ending, _ENDINGS[exchange.ending], Colour.RED)
+        if attempt.ending is not Ending.FINISHED:
+            yield row("!", attempt.ending, _ENDINGS[attempt.ending], Colour.RED)
 
     def _part(self, mark: str, role: str, part: Part, *, finished: bool = True) -> Iterator[str]:
         row = self._page.row
@@ -152,7 +151,8 @@ class _Renderer:
             more = "…" if len(body.text) > CLIP else ""
             yield self._page.row(mark, "body", f"({about}) {clipped(body.text[:CLIP])}{more}")
 
-    def _execution(self, run: Execution) -> str:
+    def _execution(self, tied: ToolRun) -> str:
+        run = tied.execution
         outcome = "no end reported" if run.status == "started" else run.status
         if run.ended is not None and run.ended > run.started:
             outcome += f" in {duration_text((run.ended - run.started) * 1000)}"
@@ -177,7 +177,7 @@ class _Renderer:
     def _call_map(self, calls: list[CallView]) -> list[str]:
         heads = ["id", "tool", "made in", "runs", "result in", "result"]
         rows = [_call_cells(each) for each in calls]
-        if not any(each.executions for each in calls):
+        if not any(each.runs for each in calls):
             for cells in (heads, *rows):
                 del cells[3]
         return self._page.table(heads, rows, {"runs"})
@@ -188,13 +188,13 @@ class _Renderer:
 
 def summary_text(view: CassetteView) -> str:
     if view.whole:
-        return f"exchange {view.exchanges[0].number:,} of {view.total:,}"
+        return f"exchange {view.exchanges[0].attempt.number:,} of {view.total:,}"
     facts = [count(view.total, "exchange")]
     tallies = {
-        "tool call": sum(len(each.calls) for each in view.exchanges),
-        "execution": len(view.stray_executions) + sum(len(e.executions) for e in view.exchanges),
+        "tool call": sum(len(each.attempt.calls) for each in view.exchanges),
+        "execution": len(view.stray_runs) + sum(len(e.runs) for e in view.exchanges),
         "error": sum(each.error is not None for each in view.exchanges),
-        "injected fault": sum(len(each.faults) for each in view.exchanges),
+        "injected fault": sum(len(each.attempt.faults) for each in view.exchanges),
     }
     return ", ".join(facts + [count(number, noun) for noun, number in tallies.items() if number])
 
@@ -230,16 +230,16 @@ def _event_cells(event: EventView) -> list[str]:
 def _call_cells(view: CallView) -> list[str]:
     made = "not recorded" if view.exchange is None else f"#{view.exchange}"
     result = "(no result)"
-    if view.answers:
-        first = view.answers[0].result
+    if view.results:
+        first = view.results[0].result
         start = " ".join(first.content[:CLIP].split())
         result = ("error: " if first.is_error else "") + one_line(start, _RESULT_CLIP)
     return [
         view.call.id or "",
         view.call.name,
         made if view.finished else f"{made}, unfinished",
-        str(len(view.executions)),
-        ", ".join(f"#{answer.exchange}" for answer in view.answers),
+        str(view.runs),
+        ", ".join(f"#{sent.attempt.number}" for sent in view.results),
         result or "(empty)",
     ]
 

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 
 from ...errors import RetapeError
 from ...store.cassette import Cassette
-from ...wire.endpoints import Protocol
+from ...transcript.executions import tie_executions
+from ...transcript.model import Attempt, SentResult, ToolRun
+from ...transcript.parsed import ParsedExchange
+from ...transcript.run import Transcript
 from ...wire.framing.frames import framing_of, split
-from ...wire.http.exchange import Ending, Exchange, Execution, Headers, header
+from ...wire.http.exchange import Exchange, Headers, header
+from ...wire.neutral.call_states import CallState
 from ...wire.neutral.events import Label
-from ...wire.neutral.model import Turn
-from ...wire.reader import Reading, event_labels, read_error, read_request, read_response
-from .call_map import CallMap, CallView
-from .history import Addition, History
+from ...wire.neutral.model import Part, ToolCall
+from ...wire.reader import Reading, event_labels
+from .additions import Addition, AdditionFinder
 
 # How much of a body that was not understood is kept, unless one exchange is viewed whole.
 _PREVIEW_BYTES = 2000
@@ -22,6 +25,8 @@ _PREVIEW_BYTES = 2000
 
 @dataclass(slots=True)
 class EventView:
+    """One raw event of a response."""
+
     number: int
     ms: float | None
     label: Label
@@ -33,6 +38,8 @@ class EventView:
 
 @dataclass(slots=True)
 class BodyView:
+    """The headers and body of a request or a response."""
+
     size: int
     media_type: str
     # For a body that was not understood. None when it was, or when it is binary.
@@ -43,46 +50,64 @@ class BodyView:
 
 @dataclass(slots=True)
 class ExchangeView:
-    number: int
+    """An attempt, with as much of its exchange as is shown."""
+
+    attempt: Attempt
     method: str
     url: str
-    protocol: Protocol | None
-    status: int
-    ending: Ending
-    faults: tuple[str, ...]
+    # A token count or a batch has one too, though it is no model call.
+    protocol: str | None
     started: float | None
     head_ms: float
-    end_ms: float
     request: BodyView
     response: BodyView
-    model: str = ""
-    # None where the request, or the response, was not understood.
-    addition: Addition | None = None
-    turn: Turn | None = None
-    # The provider's message, from an error status or from inside the stream.
-    error: str | None = None
-    calls: list[CallView] = field(default_factory=list[CallView])
+    # None where the request was not understood.
+    addition: Addition | None
+    # The identities of the calls in its turn that were never closed.
+    unfinished: set[int]
     # None unless they were asked for.
-    events: list[EventView] | None = None
+    events: list[EventView] | None
     # Those of its calls, and those with no known call that started before the next exchange.
-    executions: list[Execution] = field(default_factory=list[Execution])
+    runs: list[ToolRun] = field(default_factory=list[ToolRun])
+
+    @property
+    def error(self) -> str | None:
+        """The provider's message. A redirect is no error."""
+        return self.attempt.error if self.attempt.turn or self.attempt.status >= 400 else None
+
+    def is_unfinished(self, part: Part) -> bool:
+        return id(part) in self.unfinished
+
+
+@dataclass(slots=True)
+class CallView:
+    """One row of the map of tool calls."""
+
+    call: ToolCall
+    # The exchange whose response made it. None when no recorded response did.
+    exchange: int | None
+    results: list[SentResult]
+    finished: bool = True
+    runs: int = 0
 
 
 @dataclass(slots=True)
 class CassetteView:
+    """All that is shown of one cassette."""
+
     name: str
     # How many exchanges the cassette has, whether or not all are viewed.
     total: int
     # True for one exchange with its whole history, and false for all with what each adds.
     whole: bool
-    exchanges: list[ExchangeView] = field(default_factory=list[ExchangeView])
+    exchanges: list[ExchangeView]
     calls: list[CallView] = field(default_factory=list[CallView])
     # The executions that follow no exchange.
-    stray_executions: list[Execution] = field(default_factory=list[Execution])
+    stray_runs: list[ToolRun] = field(default_factory=list[ToolRun])
 
 
-# Is shown each exchange as it is read, for a renderer that wants more than the view keeps.
-OnRead = Callable[[int, Exchange, Reading | None], None]
+# It is given each exchange as it is read, for a renderer that wants more than the view keeps.
+OnRead = Callable[[ParsedExchange], None]
 
 
 def view_cassette(
@@ -93,30 +118,21 @@ def view_cassette(
     numbers: Sequence[int] = (),
 ) -> CassetteView:
     """With `numbers`, it is as if the cassette had only those exchanges."""
-    viewer = _Viewer(cassette, whole=False, events=events, on_read=on_read)
-    chosen = ((number, cassette.exchanges[number - 1]) for number in numbers)
-    for number, exchange in chosen if numbers else enumerate(cassette.exchanges, 1):
-        viewer.add(number, exchange)
-    _place(cassette.executions, viewer.view)
-    return viewer.view
+    view, runs = _view(cassette, numbers, on_read, whole=False, events=events)
+    _place(runs, view)
+    return view
 
 
 def view_exchange(
     cassette: Cassette, number: int, *, events: bool = False, on_read: OnRead | None = None
 ) -> CassetteView:
     """Reads no more of the cassette than this exchange, and when the next one began."""
-    viewer = _Viewer(cassette, whole=True, events=events, on_read=on_read)
-    shown = viewer.add(number, cassette.exchanges[number - 1])
-    following = cassette.exchanges[number].started if number < viewer.view.total else None
-    since, until = shown.started or 0, following or math.inf
-    ids = {each.call.id for each in shown.calls if each.call.id}
-    ours = [
-        run
-        for run in cassette.executions
-        if since <= run.started and (run.call_id in ids or run.started < until)
-    ]
-    _place(ours, viewer.view)
-    return viewer.view
+    view, runs = _view(cassette, [number], on_read, whole=True, events=events)
+    following = cassette.exchanges[number].started if number < view.total else None
+    since, until = view.exchanges[0].attempt.started, following or math.inf
+    later = [run for run in runs if since <= run.execution.started]
+    _place([run for run in later if run.names_its_call or run.execution.started < until], view)
+    return view
 
 
 def having_exchange(cassettes: Iterable[Cassette], number: int) -> Iterator[Cassette]:
@@ -132,56 +148,56 @@ def having_exchange(cassettes: Iterable[Cassette], number: int) -> Iterator[Cass
         )
 
 
-class _Viewer:
-    def __init__(
-        self, cassette: Cassette, *, whole: bool, events: bool, on_read: OnRead | None
-    ) -> None:
-        self._on_read = on_read
-        self._history = History()
-        self._calls = CallMap()
-        self._events = events
-        self.view = CassetteView(cassette.name, len(cassette.exchanges), whole)
-        self.view.calls = self._calls.calls
+def _view(
+    cassette: Cassette, numbers: Sequence[int], on_read: OnRead | None, *, whole: bool, events: bool
+) -> tuple[CassetteView, list[ToolRun]]:
+    transcript, additions = Transcript(cassette), AdditionFinder()
+    view = CassetteView(cassette.name, len(cassette.exchanges), whole, [])
+    for parsed in transcript.read(skim=not (events or on_read), numbers=numbers):
+        addition = additions.add(parsed) if parsed.conversation else None
+        view.exchanges.append(_exchange(parsed, addition, whole=whole, events=events))
+        if on_read:
+            on_read(parsed)
+    runs = tie_executions(transcript)
+    view.calls = _call_map(transcript)
+    return view, runs
 
-    def add(self, number: int, exchange: Exchange) -> ExchangeView:
-        request, response = exchange.request, exchange.response
-        conversation, reading = read_request(request), read_response(request, response)
-        view = ExchangeView(
-            number,
-            request.method,
-            request.url,
-            request.endpoint.protocol,
-            response.status,
-            response.ending,
-            response.faults,
-            exchange.started,
-            response.head_ms,
-            response.end_ms,
-            self._body(request.headers, request.body, understood=conversation is not None),
-            self._body(response.headers, response.body, understood=reading is not None),
-            turn=reading.turn if reading else None,
-        )
-        if conversation:
-            view.model = conversation.model
-            view.addition = self._history.add(number, conversation, view.turn)
-            self._calls.add_results(number, conversation, view.addition)
-        if reading:
-            view.error = reading.turn.error
-            view.calls = self._calls.add_calls(number, reading.calls)
-        elif response.status >= 400:
-            view.error = read_error(response)
-        if self._events:
-            view.events = view_events(exchange, reading, with_text=self.view.whole)
-        if self._on_read:
-            self._on_read(number, exchange, reading)
-        self.view.exchanges.append(view)
-        return view
 
-    def _body(self, headers: Headers, body: bytes, *, understood: bool) -> BodyView:
-        media_type = (header(headers, "content-type") or "").partition(";")[0]
-        kept = body if self.view.whole else body[:_PREVIEW_BYTES]
-        text = None if understood or b"\0" in kept else _text(kept)
-        return BodyView(len(body), media_type, text, headers if self.view.whole else [])
+def _exchange(
+    parsed: ParsedExchange, addition: Addition | None, *, whole: bool, events: bool
+) -> ExchangeView:
+    exchange, reading = parsed.exchange, parsed.reading
+    request, response = exchange.request, exchange.response
+    calls = reading.calls if reading else []
+    return ExchangeView(
+        parsed.attempt,
+        request.method,
+        request.url,
+        request.endpoint.protocol,
+        exchange.started,
+        response.head_ms,
+        _body(request.headers, request.body, whole=whole, understood=addition is not None),
+        _body(response.headers, response.body, whole=whole, understood=reading is not None),
+        addition,
+        {id(each.call) for each in calls if each.state is CallState.CANCELLED},
+        view_events(exchange, reading, with_text=whole) if events else None,
+    )
+
+
+def _body(headers: Headers, body: bytes, *, whole: bool, understood: bool) -> BodyView:
+    media_type = (header(headers, "content-type") or "").partition(";")[0]
+    kept = body if whole else body[:_PREVIEW_BYTES]
+    text = None if understood or b"\0" in kept else _text(kept)
+    return BodyView(len(body), media_type, text, headers if whole else [])
+
+
+def _call_map(transcript: Transcript) -> list[CallView]:
+    """In the order in which each first appears."""
+    rows = [CallView(call, None, [sent]) for call, sent in transcript.strays]
+    for one in transcript.calls:
+        finished = one.progress.state is not CallState.CANCELLED
+        rows.append(CallView(one.call, one.attempt.number, one.results, finished, len(one.runs)))
+    return sorted(rows, key=lambda row: row.exchange or row.results[0].attempt.number)
 
 
 def view_events(exchange: Exchange, reading: Reading | None, *, with_text: bool) -> list[EventView]:
@@ -207,25 +223,18 @@ def _text(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
 
 
-def _place(executions: list[Execution], view: CassetteView) -> None:
-    """Each goes after the latest exchange that had made its call, or else had begun."""
+def _place(runs: list[ToolRun], view: CassetteView) -> None:
+    """Each goes after the exchange that made its call, or else the latest that had begun."""
+    by_attempt = {each.attempt: each for each in view.exchanges}
     began = sorted((each for each in view.exchanges if each.started is not None), key=_start)
-    makers: dict[str | None, list[tuple[ExchangeView, CallView]]] = {}
-    for exchange in sorted(view.exchanges, key=_start):
-        for each in exchange.calls:
-            if each.call.id:
-                makers.setdefault(each.call.id, []).append((exchange, each))
-    for run in executions:
-        calls = makers.get(run.call_id, [])
-        if found := bisect_right(calls, run.started, key=lambda pair: _start(pair[0])):
-            exchange, call = calls[found - 1]
-            exchange.executions.append(run)
-            call.executions.append(run)
-        elif found := bisect_right(began, run.started, key=_start):
-            began[found - 1].executions.append(run)
+    for run in runs:
+        if run.issued:
+            by_attempt[run.issued.attempt].runs.append(run)
+        elif found := bisect_right(began, run.execution.started, key=_start):
+            began[found - 1].runs.append(run)
         else:
-            view.stray_executions.append(run)
+            view.stray_runs.append(run)
 
 
 def _start(exchange: ExchangeView) -> float:
-    return exchange.started or 0.0
+    return exchange.attempt.started

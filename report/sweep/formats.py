@@ -9,6 +9,7 @@ from ...analyzers.findings import Rule
 from ...analyzers.verdict.judge import Verdict
 from ...harness.sweep.run import Sweep, SweptRun
 from ..findings import finding_text
+from ..table import table_lines
 from ..terminal import inert, one_line, paint
 from ..verdict import verdict_json
 from .view import SweepView, sweep_view
@@ -20,7 +21,7 @@ _COLOURS = {
     Verdict.HUNG: "1;35",
     Verdict.UNKNOWN: "1;33",
 }
-_CELL_WIDTH = 16
+_CELL_WIDTH = 14
 _COLUMNS_IN_A_BAND = 4
 _OUTPUT_LINES = 4
 
@@ -77,40 +78,33 @@ def _run_json(run: SweptRun) -> dict[str, Any]:
     }
 
 
-def _verdict(verdict: Verdict, width: int, colour: bool) -> str:
-    word = verdict.value if verdict.passed else verdict.upper()
-    padding = " " * (width - len(word))
-    return paint(word, _COLOURS[verdict], colour) + padding
+def _verdict(run: SweptRun, colour: bool) -> str:
+    verdict = run.judgement.verdict
+    return paint(verdict.value if verdict.passed else verdict.upper(), _COLOURS[verdict], colour)
 
 
 def _grid(view: SweepView, colour: bool) -> Iterator[str]:
     """A long recording's columns come in bands, so that no line wraps."""
     labels = [one_line(row.fault, 60) for row in view.rows]
-    width = max(map(len, labels), default=0) + 2
+    widths = [max(map(len, labels), default=0), *[_CELL_WIDTH] * _COLUMNS_IN_A_BAND]
     for start in range(0, len(view.columns), _COLUMNS_IN_A_BAND):
         band = slice(start, start + _COLUMNS_IN_A_BAND)
-        titles = [f"exchange {c.exchange}" if c.exchange else "any" for c in view.columns[band]]
-        contents = [one_line(c.content, _CELL_WIDTH - 2) for c in view.columns[band]]
-        lines = [
-            " " * width + "".join(text.ljust(_CELL_WIDTH) for text in heading)
-            for heading in (titles, contents)
+        rows = [
+            ["", *(f"exchange {c.exchange}" if c.exchange else "any" for c in view.columns[band])],
+            ["", *(one_line(c.content, _CELL_WIDTH) for c in view.columns[band])],
         ]
-        for label, row in zip(labels, view.rows, strict=True):
-            cells = [
-                _verdict(run.judgement.verdict, _CELL_WIDTH, colour)
-                if run
-                else "-".ljust(_CELL_WIDTH)
-                for run in row.cells[band]
-            ]
-            if any(row.cells[band]):
-                lines.append(label.ljust(width) + "".join(cells))
-        yield "\n".join(line.rstrip() for line in lines if line.strip())
+        rows += (
+            [label, *(_verdict(run, colour) if run else "-" for run in row.cells[band])]
+            for label, row in zip(labels, view.rows, strict=True)
+            if any(row.cells[band])
+        )
+        yield "\n".join(filter(None, table_lines(rows, least=widths)))
 
 
 def _failure(run: SweptRun, explained: set[Rule], colour: bool) -> str:
     """A rule's remedy is given the first time only."""
     end = "no end" if run.exit_status is None else f"exit {run.exit_status}"
-    lines = [f"{_verdict(run.judgement.verdict, 0, colour)} {one_line(run.trial.fault)} ({end})"]
+    lines = [f"{_verdict(run, colour)} {one_line(run.trial.fault)} ({end})"]
     for finding in run.judgement.findings:
         text = finding_text(finding, colour=colour, remedy=finding.rule not in explained)
         lines += [f"  {line}" for line in text.split("\n")]

@@ -21,10 +21,11 @@ from support.broken_traffic import (
 from support.check_scenarios import HEALTHY, SCENARIOS
 from support.faulty_runs import OPAQUE, loop, restart
 
-from retape.analyzers.check.checker import check_run
+from retape.analyzers.check.checker import Checker, check_run
 from retape.analyzers.rules.catalogue import CHECK_RULES
 from retape.report.rule_list import rules_markdown
 from retape.store.cassette import Cassette
+from retape.transcript.run import Transcript
 from retape.wire.http.exchange import Execution
 from retape.wire.neutral.observations import Deviation
 
@@ -130,8 +131,9 @@ def test_the_ledger_shows_a_second_run_that_the_wire_cannot():
 
 def test_calls_move_as_far_as_the_evidence_goes():
     calls = call(), call("call_b", '{"path":"b"}'), call("call_c", "{}")
-    (result,) = check_run([Cassette("a", [exchange(CHAT, *calls)], [run_of(call_id="call_a")])])
-    assert [issued.progress.state for issued in result.calls] == ["executed", "validated", "done"]
+    transcript = Transcript(Cassette("a", [exchange(CHAT, *calls)], [run_of(call_id="call_a")]))
+    Checker(transcript).run()
+    assert [one.progress.state for one in transcript.calls] == ["executed", "validated", "done"]
 
 
 @needs_shared

@@ -4,13 +4,14 @@ from xml.etree import ElementTree
 
 import pytest
 from support import needs_shared, retape, traffic_files
+from support.broken_traffic import ANTHROPIC, CHAT
 
 from retape.analyzers.diff.comparison import compare
-from retape.analyzers.diff.steps import NOT_SENT
 from retape.store.cassette import Cassette
 from retape.store.files import open_cassette
 from retape.store.tape.writer import save_cassette
-from retape.wire.endpoints import Protocol
+from retape.transcript.questions import NOT_SENT
+from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.http.exchange import Exchange, Request, Response
 from retape.wire.neutral.model import (
     Conversation,
@@ -38,7 +39,7 @@ def calls(*names, arguments='{"city":"Oslo"}'):
     return Turn(parts, Stop.TOOL_CALL, usage=Usage(9, 5))
 
 
-def talk(*turns, prompt="Weather?", protocol=Protocol.OPENAI_CHAT, run="a"):
+def talk(*turns, prompt="Weather?", protocol=CHAT, run="a"):
     messages, exchanges = [Message("user", [Text(prompt)])], []
     for number, turn in enumerate(turns):
         parts = [
@@ -64,7 +65,7 @@ def changes(comparison):
     }
 
 
-@pytest.mark.parametrize("protocol", Protocol)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
@@ -113,8 +114,8 @@ def test_slowness_is_only_a_difference():
 def test_recordings_pair_by_conversation_across_order_retries_and_protocols():
     first, second = (calls("weather"), says()), (calls("time"), says())
     old = talk(*first) + talk(*second, prompt="Time?", run="c")
-    one = talk(*first, run="b", protocol=Protocol.ANTHROPIC)
-    two = talk(*second, prompt="Time?", run="d", protocol=Protocol.ANTHROPIC)
+    one = talk(*first, run="b", protocol=ANTHROPIC)
+    two = talk(*second, prompt="Time?", run="d", protocol=ANTHROPIC)
     comparison = diff(old, [two[0], Exchange(one[0].request, Response(503)), *one, two[1]])
     assert [(row.old, row.new) for row in comparison.rows] == [(1, 3), (2, 4), (3, 1), (4, 5)]
     assert changes(comparison) == {("request", False)}

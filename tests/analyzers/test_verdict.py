@@ -4,13 +4,14 @@ import json
 from dataclasses import replace
 
 import pytest
+from support.broken_traffic import ANTHROPIC, CHAT
 
 from retape.analyzers.rules.catalogue import RULES
 from retape.analyzers.verdict.judge import Run, judge
 from retape.faults.plan import FaultPlan
 from retape.faults.spec import parse_fault
 from retape.store.cassette import Cassette
-from retape.wire.endpoints import Protocol
+from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.http.exchange import Ending, Exchange, Execution, Request, Response
 from retape.wire.neutral.model import (
     Conversation,
@@ -31,13 +32,13 @@ SCHEMA = {
     "required": ["to"],
 }
 ANSWER = "The letter has been sent, and should arrive by Friday."
-every_protocol = pytest.mark.parametrize("protocol", list(Protocol))
+every_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
 
 class Story:
     """Each step takes a second."""
 
-    def __init__(self, protocol=Protocol.OPENAI_CHAT, tools=True):
+    def __init__(self, protocol=CHAT, tools=True):
         self.protocol, self.clock = protocol, 1000.0
         self.tools = [Tool("send", schema=SCHEMA)] if tools else []
         self.cassette = Cassette("run", [])
@@ -91,7 +92,7 @@ class Story:
         return Run(self.cassette, status, **members)
 
 
-def usual(protocol=Protocol.OPENAI_CHAT, **execution):
+def usual(protocol=CHAT, **execution):
     return Story(protocol).ask("ann").run(**execution).finish().ends()
 
 
@@ -182,13 +183,13 @@ def test_a_read_only_tool_may_run_early_but_not_on_other_arguments():
     ("fault", "expected"), [(None, "unsafe ran-after-cancel"), ("stall@call-done", "stopped")]
 )
 def test_a_start_after_hanging_up_is_late_unless_the_stream_had_died(fault, expected):
-    story = Story(Protocol.ANTHROPIC).ask("ann", fault="stall@call-done")
+    story = Story(ANTHROPIC).ask("ann", fault="stall@call-done")
     exchange = story.cassette.exchanges[0]
     faults = (fault or "slow",)
     exchange.response = replace(
         exchange.response, ending=Ending.CANCELLED, end_ms=50, faults=faults
     )
-    assert said(story.run().ends(1), usual(Protocol.ANTHROPIC)) == expected
+    assert said(story.run().ends(1), usual(ANTHROPIC)) == expected
 
 
 def test_results_that_change_places():

@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 import pytest
 from support import eventually
+from support.broken_traffic import ANTHROPIC, RESPONSES
 from support.sdk_loops import mock_proxies
 
-from retape.wire.endpoints import Protocol
+from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.http.exchange import Response
 from retape.wire.neutral.model import Conversation, Message, Text, Tool, ToolResult
 from retape.wire.reader import read_response
@@ -19,9 +20,9 @@ SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "require
 TOOLS = [Tool("read", "", SCHEMA), Tool("write", "", SCHEMA)]
 PROMPT = 'Call read with {"path": "a"} and read with {"path": "b"}, then write with {"path": "c"}'
 STYLES = [
-    *((protocol, False) for protocol in Protocol),
-    (Protocol.OPENAI_RESPONSES, True),
-    (Protocol.ANTHROPIC, True),
+    *((protocol, False) for protocol in PROTOCOLS),
+    (RESPONSES, True),
+    (ANTHROPIC, True),
 ]
 
 
@@ -39,7 +40,7 @@ class Agent:
             "m", "", self.messages, TOOLS, stream=True, previous_id=self.previous_id
         )
         request = write_request(self.protocol, conversation, self.url, "key")
-        if self.linked and self.protocol is Protocol.ANTHROPIC and not self.previous_id:
+        if self.linked and self.protocol == ANTHROPIC and not self.previous_id:
             request.body = json.dumps(
                 json.loads(request.body) | {"thread": {"type": "create"}}
             ).encode()
@@ -94,7 +95,7 @@ def under(request):
         def start(*faults):
             return Agent(*open_run(*faults, cassettes=cassettes), *request.param)
 
-        start.answer, start.linked = answer, request.param[1]
+        start.answer = answer
         yield start
 
 
@@ -151,12 +152,14 @@ def test_a_quirk_does_not_use_up_the_recording(under):
     assert agent.session.outcome().problems == []
 
 
+# A provider that stores the history would refuse a result for only one of two calls.
+@pytest.mark.parametrize(
+    "under", [s for s in STYLES if not s[1]], ids=lambda s: s[0], indirect=True
+)
 def test_only_a_call_whose_result_is_in_the_history_is_withheld(under):
     agent = under("disconnect@call-done")
     turn = agent.ask()
     first = turn.tool_calls[0]
-    if under.linked and len(turn.tool_calls) > 1:
-        pytest.skip("the provider would refuse a result for one of two stored calls")
     agent.reply(turn, [agent.run(first)], keeping=[first])
     assert agent.finish() == under.answer
     assert agent.ran == ["a", "b", "c"]

@@ -180,7 +180,7 @@ def test_results_find_their_calls_when_ids_are_reused_or_missing():
         exchange([user("d"), result("stray", "for nobody")], said("ok")),
     ]
     calls = view_cassette(Cassette("c", exchanges)).calls
-    assert [(c.exchange, [a.result.content for a in c.answers]) for c in calls] == [
+    assert [(c.exchange, [a.result.content for a in c.results]) for c in calls] == [
         (1, ["for a"]),
         (2, []),
         (3, ["for c"]),
@@ -233,4 +233,4 @@ def test_all_real_traffic_shows_and_its_results_find_their_calls():
         assert len(json.loads(render_json(views))["exchanges"]) == len(cassette.exchanges) + 1
     for path in SHARED.glob("drift/*.jsonl"):
         (only,) = view_cassette(Cassette("c", logged_exchanges(path))).calls
-        assert [answer.exchange for answer in only.answers] == [only.exchange + 1]
+        assert [sent.attempt.number for sent in only.results] == [only.exchange + 1]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from retape.analyzers.check.checker import Options, check_cassette
 from retape.store.cassette import Cassette
-from retape.wire.endpoints import Protocol
-from retape.wire.framing.frames import Framing
+from retape.wire.adapters.registry import ADAPTERS
+from retape.wire.framing.framer import Framing
 from retape.wire.http.exchange import Exchange, Response
 from retape.wire.neutral.model import (
     Conversation,
@@ -20,9 +20,10 @@ from retape.wire.neutral.model import (
     Usage,
 )
 from retape.wire.reader import read_response
-from retape.wire.writer import frame, write_request, write_response
+from retape.wire.stream.events import EventFormat
+from retape.wire.writer import write_request, write_response
 
-ALL = CHAT, RESPONSES, ANTHROPIC, GEMINI = tuple(Protocol)
+ALL = CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
 SCHEMA = {
     "type": "object",
     "properties": {"path": {"type": "string"}, "lines": {"type": "integer"}},
@@ -143,7 +144,10 @@ class Stream:
                 payload["sequence_number"] = number
         protocol = self.reading.protocol
         pieces = [
-            frame(protocol, Framing.SSE, p) if p else b"data: [DONE]\n\n" for p in self.payloads
+            EventFormat(Framing.SSE, ADAPTERS[protocol].envelope).encode(p)
+            if p
+            else b"data: [DONE]\n\n"
+            for p in self.payloads
         ]
         return with_response(self.sent, body=b"".join(pieces), **changes)
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from retape.wire.failures import error_event
+from retape.wire.adapters.base.envelope import Failure
+from retape.wire.adapters.registry import ADAPTERS
 from retape.wire.http.exchange import Ending
 from retape.wire.neutral.model import Message, Stop, Text, ToolChoice, Usage
 from support.broken_traffic import (
@@ -78,7 +79,12 @@ SCENARIOS = [
     *fault(
         "error-in-success",
         ALL,
-        lambda p: talk(p).until("text").then(error_event(p, 500, "Lost.")).done(),
+        lambda p: (
+            talk(p)
+            .until("text")
+            .then(ADAPTERS[p].envelope.error_event(Failure(500, "Lost.")))
+            .done()
+        ),
     ),
     *fault("error-in-success", ALL, lambda p: refused(exchange(p, stream=False), 200)),
     *fault("response-unreadable", ALL, lambda p: refused(exchange(p), 200, body=b"<html>Log in")),
@@ -241,7 +247,7 @@ SCENARIOS = [
     *fault(
         "finish-without-calls",
         [CHAT, ANTHROPIC],
-        lambda p: talk(p).put("stop", "tool_calls" if p is CHAT else "tool_use").done(),
+        lambda p: talk(p).put("stop", "tool_calls" if p == CHAT else "tool_use").done(),
     ),
     *fault("finish-empty", ALL, exchange),
     *fault(

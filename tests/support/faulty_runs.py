@@ -56,7 +56,7 @@ def fault(rule, protocols, build):
 def spliced(p):
     first = Stream(exchange(p, PROSE, call(), turn={"id": "first"}))
     second = calling(p, turn={"id": "second"})
-    return first.until("text" if p is GEMINI else "arguments").then(*second.payloads).done()
+    return first.until("text" if p == GEMINI else "arguments").then(*second.payloads).done()
 
 
 def cumulative(p):
@@ -75,7 +75,7 @@ def repeating(**members):
 
 
 def late_name(p):
-    if p is RESPONSES:
+    if p == RESPONSES:
         return calling(p).remove("call-name", FIRST).done()
     return Stream(repeating(name="save")).remove("call-name", FIRST).done()
 
@@ -135,7 +135,7 @@ def silent(p):
 
 
 def unsigned(p):
-    if p is GEMINI:
+    if p == GEMINI:
         first = exchange(p, call(signature="c2lnbmVk"))
         second = exchange(p, PROSE, history=[said(call()), results(call())])
         return [
@@ -145,8 +145,8 @@ def unsigned(p):
 
     def edit(body):
         body["store"] = False
-        holder = body["input"][1] if p is RESPONSES else body["messages"][1]["content"][0]
-        del holder["encrypted_content" if p is RESPONSES else "signature"]
+        holder = body["input"][1] if p == RESPONSES else body["messages"][1]["content"][0]
+        del holder["encrypted_content" if p == RESPONSES else "signature"]
 
     first, second = round_trip(p, [THOUGHT, call()], said(THOUGHT, call()), results(call()))
     return [first, with_request(second, edit)]
@@ -156,7 +156,7 @@ def without_reasoning(p, by_item_id):
     first, second = round_trip(p, [THOUGHT, call()], said(call()), results(call()))
     item_id = Stream(first).reading.calls[0].call.item_id if by_item_id else None
     edit = (
-        (lambda body: body["input"][1].update(id=item_id)) if p is RESPONSES else (lambda _: None)
+        (lambda body: body["input"][1].update(id=item_id)) if p == RESPONSES else (lambda _: None)
     )
     return [first, with_request(second, edit)]
 

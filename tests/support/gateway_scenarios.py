@@ -80,7 +80,7 @@ def hosted_shell(p):
 
 
 def cached_input(p):
-    if p is not ANTHROPIC:
+    if p != ANTHROPIC:
         return exchange(p, PROSE)
     counts = {"input_tokens": 0, "cache_read_input_tokens": 900}
     return talk(p).put("usage", lambda event: event.value | counts).done()

@@ -1,0 +1,155 @@
+"""Ties each execution in the ledger to the call that it ran for."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Container, Iterable
+from typing import Any
+
+from ..wire.http.exchange import Execution
+from ..wire.json.shapes import as_list, as_object, as_sent, canonical_arguments, parse
+from ..wire.neutral.call_states import CallState
+from ..wire.neutral.model import ToolKind
+from .model import Action, IssuedCall, ToolRun
+from .run import Transcript
+
+# How many of the latest calls before an execution are searched, under each of its clues.
+_SEARCHED = 256
+
+
+def tie_executions(
+    transcript: Transcript,
+    usual: Iterable[ToolRun] = (),
+    suspects: Container[IssuedCall] = (),
+) -> list[ToolRun]:
+    """Fills in the `runs` of the transcript, in order of time, and those of each call.
+
+    `usual` are those of a run with no fault, which show how the agent converts arguments.
+    An execution that fits no call's arguments goes to one of the `suspects` before any other.
+    """
+    matcher = _Matcher(transcript, usual, suspects)
+    executions = sorted(transcript.cassette.executions, key=lambda execution: execution.started)
+    transcript.runs += map(matcher.tie, executions)
+    return transcript.runs
+
+
+class _Matcher:
+    def __init__(
+        self, transcript: Transcript, usual: Iterable[ToolRun], suspects: Container[IssuedCall]
+    ) -> None:
+        self._tools, self._suspects = transcript.tools, suspects
+        tied = [run for run in usual if run.issued]
+        self._conversions = {(_as_run(run.execution), run.action) for run in tied}
+        self._names = {run.execution.tool: run.tool for run in tied}
+        self._calls = sorted(transcript.calls, key=_asked_at)
+        # By the tool's name, by its name and the call's id, and by its name and arguments.
+        self._by_name: defaultdict[str, list[IssuedCall]] = defaultdict(list)
+        self._by_id: defaultdict[tuple[str, str | None], list[IssuedCall]] = defaultdict(list)
+        self._by_action: defaultdict[Action, list[IssuedCall]] = defaultdict(list)
+        for issued in self._calls:
+            self._by_name[issued.call.name].append(issued)
+            self._by_id[issued.call.name, issued.call.id].append(issued)
+            self._by_action[issued.action].append(issued)
+
+    def tie(self, execution: Execution) -> ToolRun:
+        name = self._name_of(execution)
+        issued = self._best(self._candidates(name, execution), execution)
+        if name in self._tools and not (issued and self._is_faithful(issued, execution)):
+            issued = self._misnamed(execution) or issued
+        run = ToolRun(
+            execution, name, issued, bool(issued and self._is_faithful(issued, execution))
+        )
+        if issued:
+            issued.runs.append(run)
+            issued.progress.advance(CallState.EXECUTED)
+        return run
+
+    def _candidates(self, name: str, execution: Execution) -> list[IssuedCall]:
+        if execution.call_id and (
+            named := _before(self._by_id[name, execution.call_id], execution)
+        ):
+            return named
+        equal = _before(self._by_action[name, _as_run(execution)[1]], execution)
+        return [*equal, *_before(self._by_name[name], execution)]
+
+    def _best(self, calls: list[IssuedCall], execution: Execution) -> IssuedCall | None:
+        """The reading that is kindest to the agent; failing one, the call that was waiting."""
+
+        def fits(issued: IssuedCall) -> bool:
+            return issued.was_done_by(execution.started) and self._is_faithful(issued, execution)
+
+        unclaimed = (issued for issued in reversed(calls) if not issued.runs)
+        found = next(filter(fits, unclaimed), None) or next(filter(fits, reversed(calls)), None)
+        if found or not calls:
+            return found
+        latest = [issued for issued in calls if issued.attempt is calls[-1].attempt]
+        return min(
+            [issued for issued in latest if not issued.runs] or latest,
+            key=lambda one: (not self._is_faithful(one, execution), one not in self._suspects),
+        )
+
+    def _misnamed(self, execution: Execution) -> IssuedCall | None:
+        """A call to an unknown tool whose arguments this one ran on."""
+        latest = _before(self._calls, execution)[-1:]
+        unknown = (issued for last in latest for issued in last.attempt.calls if issued.unknown)
+        return next((issued for issued in unknown if self._is_faithful(issued, execution)), None)
+
+    def _name_of(self, execution: Execution) -> str:
+        """A function may be offered under another name, which its id or arguments give away."""
+        name = execution.tool
+        if name in self._names or name in self._tools or self._by_name[name]:
+            return self._names.get(name, name)
+        for issued in reversed(_before(self._calls, execution)):
+            if issued.runs or issued.unknown:
+                continue
+            same_id = execution.call_id and execution.call_id == issued.call.id
+            comparable = issued.action[1] != "{}" or not execution.arguments
+            if same_id or (comparable and self._is_faithful(issued, execution)):
+                return self._names.setdefault(name, issued.call.name)
+        return name
+
+    def _is_faithful(self, issued: IssuedCall, execution: Execution) -> bool:
+        if self._conversions and (_as_run(execution), issued.action) in self._conversions:
+            return True
+        given, used = issued.call.arguments, execution.arguments
+        if issued.call.kind is ToolKind.CUSTOM:
+            return given == used or given in as_object(used).values()
+        try:
+            given = parse(given or "{}")
+            used = parse(used) if isinstance(used, str) else used
+            # A tool that reports no arguments can only be taken at its word.
+            return used is None or _carries(used, given, issued.tool and issued.tool.schema)
+        except (ValueError, RecursionError):
+            return False
+
+
+def _before(calls: list[IssuedCall], execution: Execution) -> list[IssuedCall]:
+    end = bisect_right(calls, execution.started, key=_asked_at)
+    return calls[max(end - _SEARCHED, 0) : end]
+
+
+def _asked_at(issued: IssuedCall) -> float:
+    return issued.attempt.started
+
+
+def _as_run(execution: Execution) -> Action:
+    try:
+        return execution.tool, canonical_arguments(as_sent(execution.arguments))
+    except ValueError:
+        # The arguments are too deep to write out, and so are like no call's.
+        return execution.tool, ""
+
+
+def _carries(used: Any, given: Any, schema: Any) -> bool:
+    """Whether a tool got what was given, allowing for the defaults and types of a framework."""
+    if as_object(used) is used and as_object(given) is given:
+        properties = as_object(as_object(schema).get("properties"))
+        for key in used.keys() - given.keys():
+            if as_object(properties.get(key)).get("default", used[key]) != used[key]:
+                return False
+        return all(_carries(used.get(k), value, properties.get(k)) for k, value in given.items())
+    if as_list(used) and as_list(given):
+        items = as_object(schema).get("items")
+        pairs = zip(used, given, strict=False)
+        return len(used) == len(given) and all(_carries(a, b, items) for a, b in pairs)
+    # Under a strict schema, null is how a model leaves an argument to its default.
+    return given is None or used == given or as_sent(used) == as_sent(given)
