@@ -47,7 +47,7 @@ class RepeatFinder:
             first = in_turn.setdefault(issued.action, issued)
             if first is not issued and (first.repeats or Trait.REPEATS_CALL in traits):
                 issued.repeats = first
-        if not attempt.finish.answered or traits not in Trait.PACES:
+        if not attempt.finish.answered or (attempt.faults and traits not in Trait.PACES):
             stranded.update((one.action, one) for one in (*parsed.answered_calls(), *attempt.calls))
 
 
@@ -101,12 +101,15 @@ def excess_results(
 
     Each comes with the calls that got those results.
     """
-    served: defaultdict[Action, list[IssuedCall]] = defaultdict(list)
+    answered: defaultdict[Action, list[IssuedCall]] = defaultdict(list)
     for issued in calls:
-        if issued.result and not issued.got_error:
-            served[issued.action].append(issued)
-    for action, alike in served.items():
-        turns = len({issued.attempt for issued in alike})
-        allowed = usual(action) or len({original_of(issued).attempt for issued in alike})
+        if issued.results:
+            answered[issued.action].append(issued)
+    for action, alike in answered.items():
+        if len(alike) < 2:
+            continue
+        served = [issued for issued in alike if not issued.got_error]
+        turns = len({issued.attempt for issued in served})
+        allowed = usual(action) or len({original_of(issued).attempt for issued in served})
         if turns > allowed:
-            yield Excess(action, turns, allowed), alike
+            yield Excess(action, turns, allowed), served

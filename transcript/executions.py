@@ -40,6 +40,8 @@ class _Matcher:
         tied = [run for run in usual if run.issued]
         self._conversions = {(_as_run(run.execution), run.action) for run in tied}
         self._names = {run.execution.tool: run.tool for run in tied}
+        # The tool and arguments of the execution that is being tied.
+        self._ran: Action = ("", "")
         self._calls = sorted(transcript.calls, key=_asked_at)
         # By the tool's name, by its name and the call's id, and by its name and arguments.
         self._by_name: defaultdict[str, list[IssuedCall]] = defaultdict(list)
@@ -51,16 +53,17 @@ class _Matcher:
             self._by_action[issued.action].append(issued)
 
     def tie(self, execution: Execution) -> ToolRun:
+        self._ran = _as_run(execution)
         name = self._name_of(execution)
         issued = self._best(self._candidates(name, execution), execution)
-        if name in self._tools and not (issued and self._is_faithful(issued, execution)):
-            issued = self._misnamed(execution) or issued
         run = ToolRun(
             execution, name, issued, bool(issued and self._is_faithful(issued, execution))
         )
-        if issued:
-            issued.runs.append(run)
-            issued.progress.advance(CallState.EXECUTED)
+        if name in self._tools and not run.faithful and (misnamed := self._misnamed(execution)):
+            run.issued, run.faithful = misnamed, True
+        if run.issued:
+            run.issued.runs.append(run)
+            run.issued.progress.advance(CallState.EXECUTED)
         return run
 
     def _candidates(self, name: str, execution: Execution) -> list[IssuedCall]:
@@ -68,7 +71,7 @@ class _Matcher:
             named := _before(self._by_id[name, execution.call_id], execution)
         ):
             return named
-        equal = _before(self._by_action[name, _as_run(execution)[1]], execution)
+        equal = _before(self._by_action[name, self._ran[1]], execution)
         return [*equal, *_before(self._by_name[name], execution)]
 
     def _best(self, calls: list[IssuedCall], execution: Execution) -> IssuedCall | None:
@@ -108,16 +111,17 @@ class _Matcher:
         return name
 
     def _is_faithful(self, issued: IssuedCall, execution: Execution) -> bool:
-        if self._conversions and (_as_run(execution), issued.action) in self._conversions:
+        if self._ran[1] == issued.action[1] or (self._ran, issued.action) in self._conversions:
             return True
         given, used = issued.call.arguments, execution.arguments
         if issued.call.kind is ToolKind.CUSTOM:
             return given == used or given in as_object(used).values()
+        tool = self._tools.get(issued.call.name)
         try:
             given = parse(given or "{}")
             used = parse(used) if isinstance(used, str) else used
             # A tool that reports no arguments can only be taken at its word.
-            return used is None or _carries(used, given, issued.tool and issued.tool.schema)
+            return used is None or _carries(used, given, tool and tool.schema)
         except (ValueError, RecursionError):
             return False
 
@@ -136,7 +140,7 @@ def _as_run(execution: Execution) -> Action:
         return execution.tool, canonical_arguments(as_sent(execution.arguments))
     except ValueError:
         # The arguments are too deep to write out, and so are like no call's.
-        return execution.tool, ""
+        return execution.tool, "(too deep)"
 
 
 def _carries(used: Any, given: Any, schema: Any) -> bool:

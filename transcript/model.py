@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ..wire.http.exchange import Ending, Execution
 from ..wire.json.shapes import canonical_arguments
 from ..wire.neutral.call_states import CallProgress
-from ..wire.neutral.model import Reasoning, Tool, ToolCall, ToolResult, Turn
+from ..wire.neutral.model import Reasoning, ToolCall, ToolResult, Turn
 from ..wire.text.complaints import is_complaint
 from .finish import Finish
 
@@ -49,9 +49,9 @@ class Attempt:
     has_calls: bool = False
     has_results: bool = False
     ends_with_result: bool = False
-    # The latest text of the user, and of the model, in the request.
-    prompt: str = ""
-    echo: str = ""
+    # Hashes of the latest text of the user, and of the model, in the request.
+    prompt: int = 0
+    echo: int = 0
     # None where the response could not be read. The rest is then left as it is.
     turn: Turn | None = None
     # The calls that it issued. A response that is fetched again issues none that are known.
@@ -85,13 +85,13 @@ class IssuedCall:
     """A tool call that a response made, whole or not, and all that became of it."""
 
     progress: CallProgress
+    # How many pieces its arguments came in.
+    fragments: int
     action: Action
     attempt: Attempt
     # The reasoning that led to it.
     reasoning: Reasoning | None
-    # The tool that it names, as last offered. None if there is none, or the provider hides it.
-    tool: Tool | None
-    # Whether it is certain that no such tool was offered.
+    # Whether it is certain that its tool was never offered.
     unknown: bool
     # When its closing event went out, on the ledger's clock. None if it never did.
     done_at: float | None

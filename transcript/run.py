@@ -1,7 +1,6 @@
 """Reads a run's exchanges, in one pass, into its transcript."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from ..store.cassette import Cassette
 from ..wire.http.exchange import Exchange, Request
@@ -19,6 +18,7 @@ from .stored import StoredResponses
 
 # How many conversations can go on at once before one's history has to be paired afresh.
 _OPEN_HISTORIES = 64
+_NO_HISTORY = History()
 
 
 class Transcript:
@@ -37,6 +37,8 @@ class Transcript:
         self._digest = digest
         self._messages = MessageCache()
         self._histories: dict[object, History] = {}
+        # Attempts that offer the same tools share one set of their names.
+        self._tool_sets: dict[frozenset[str], frozenset[str]] = {}
         self._stored = StoredResponses[StoredTurn]()
 
     def read(self, *, skim: bool = True, numbers: Sequence[int] = ()) -> Iterator[ParsedExchange]:
@@ -47,7 +49,7 @@ class Transcript:
             yield parsed
             # The rules have now seen each call's fragments, which are too many to keep.
             for issued in parsed.stored.calls if parsed.stored else ():
-                issued.progress = replace(issued.progress, fragments=[])
+                issued.progress.fragments = []
         self._messages, self._histories = MessageCache(), {}
 
     def _add(self, number: int, exchange: Exchange, skim: bool) -> ParsedExchange:
@@ -56,12 +58,12 @@ class Transcript:
         attempt = attempt_of(number, exchange, reading)
         attempt.question = self._digest(request) if self._digest else ""
         self.attempts.append(attempt)
-        if not attempt.protocol:
-            attempt.thread = hash(attempt.question)
-            return ParsedExchange(attempt, exchange, None, None, History())
         conversation = read_request(request, self._messages.read_messages)
-        parsed = ParsedExchange(attempt, exchange, conversation, reading, History())
-        self._add_request(parsed, parsed.asked)
+        parsed = ParsedExchange(attempt, exchange, conversation, reading, _NO_HISTORY)
+        if attempt.protocol:
+            self._add_request(parsed, parsed.asked)
+        else:
+            attempt.thread = hash(attempt.question)
         if reading:
             self._add_response(parsed, reading)
         return parsed
@@ -76,11 +78,12 @@ class Transcript:
             self._index.answer(result, pair, attempt)
         self.tools.update((tool.name, tool) for tool in asked.tools)
         attempt.depth = history.model_turns + (continues.first.depth + 1 if continues else 0)
-        attempt.model, attempt.tools = asked.model, frozenset(tool.name for tool in asked.tools)
+        names = frozenset(tool.name for tool in asked.tools)
+        attempt.model, attempt.tools = asked.model, self._tool_sets.setdefault(names, names)
         attempt.has_calls, attempt.has_results = bool(history.pairs), bool(history.results)
         attempt.ends_with_result = any(map(has_result, asked.messages[-1:]))
-        attempt.prompt = history.last_words.get("user", "")
-        attempt.echo = history.last_words.get("assistant", "")
+        attempt.prompt = hash(history.last_words.get("user", ""))
+        attempt.echo = hash(history.last_words.get("assistant", ""))
 
     def _extend_history(self, parsed: ParsedExchange, asked: Conversation) -> History:
         """Goes on from the conversation's last request, if this one begins with all of that."""
@@ -131,14 +134,14 @@ class Transcript:
         reasoning: Reasoning | None,
     ) -> IssuedCall:
         attempt, closing = parsed.attempt, closing_event(progress)
-        tool = self.tools.get(progress.call.name)
+        can_tell = bool(self.tools or not parsed.asked.hidden_tools)
         return IssuedCall(
             progress,
+            len(progress.fragments),
             action_of(progress.call),
             attempt,
             reasoning,
-            tool,
-            not tool and bool(self.tools or not parsed.asked.hidden_tools),
+            can_tell and progress.call.name not in self.tools,
             event_time(attempt, parsed.exchange.response, reading, closing) if closing else None,
         )
 

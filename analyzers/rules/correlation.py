@@ -1,6 +1,7 @@
 """Whether each call has an id of its own, and gets one result under it."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from ...transcript.history import Pair
 from ...transcript.outline import closing_event
@@ -91,7 +92,7 @@ RESULT_MISPLACED = Rule(
     Side.CLIENT,
 )
 
-# A rule, the part of the request that breaks it, and the message.
+# A rule, the part of the request that breaks it, and the message. A result is named before it.
 _Mistake = tuple[Rule, ToolCall | ToolResult, str]
 
 
@@ -118,16 +119,19 @@ def check_call_ids(parsed: ParsedExchange, report: Reporter, reading: Reading) -
 
 
 def check_results(parsed: ParsedExchange, report: Reporter) -> None:
-    for rule, part, message in (*_unpaired(parsed), *_badly_paired(parsed)):
+    for rule, part, problem in chain(_unpaired(parsed), _badly_paired(parsed)):
         call_id = part.id if isinstance(part, ToolCall) else part.call_id
         text = (part.arguments if isinstance(part, ToolCall) else part.content) or ""
         excused = ("excused", call_id) in report.reported and rule is not RESULT_PREMATURE
         if not excused and report.is_new(rule, call_id, part.name, hash(text)):
-            report(rule, message, None, text)
+            subject = "" if isinstance(part, ToolCall) else _result(part)
+            report(rule, subject + problem, None, text)
 
 
 def _unpaired(parsed: ParsedExchange) -> Iterator[_Mistake]:
     history = parsed.history
+    if not (history.waiting or history.orphans or history.repeats):
+        return
     # Of a response that broke off, the provider may have kept other calls than the client saw.
     all_seen = parsed.continues and parsed.continues.whole
     unanswered = [pair for pair in history.waiting if pair.message or all_seen]
@@ -135,32 +139,32 @@ def _unpaired(parsed: ParsedExchange) -> Iterator[_Mistake]:
     # A result that went astray leaves one of each, and is one mistake.
     strays = [*orphans, *history.repeats]
     for pair, result in zip(unanswered, strays, strict=False):
-        yield RESULT_WRONG_CALL, result, f"{_result(result)}, but {_call(pair)} is waiting"
+        yield RESULT_WRONG_CALL, result, f", but {_call(pair)} is waiting"
     for pair in unanswered[len(strays) :]:
         yield CALL_UNANSWERED, pair.call, f"{_call(pair)} has no result"
     for position, result in enumerate(strays[len(unanswered) :], len(unanswered)):
         if position < len(orphans):
-            yield RESULT_ORPHANED, result, f"{_result(result)}, but there is no such call"
+            yield RESULT_ORPHANED, result, ", but there is no such call"
         else:
-            yield RESULT_REPEATED, result, f"{_result(result)} a second time"
+            yield RESULT_REPEATED, result, " a second time"
 
 
 def _badly_paired(parsed: ParsedExchange) -> Iterator[_Mistake]:
     for result, pair in parsed.new_results:
         if not pair or pair.result is not result:
             continue
-        call, said, issued = pair.call, _result(result), pair.issued
+        call, issued = pair.call, pair.issued
         by_name = result.name and (parsed.contract.ids_optional or not call.id)
         if not (by_name or (call.id is not None and result.call_id == call.id)):
-            yield RESULT_WRONG_CALL, result, f"{said}, but {_call(pair)} is waiting"
+            yield RESULT_WRONG_CALL, result, f", but {_call(pair)} is waiting"
         elif result.name and result.name != call.name:
-            message = f"{said} as {excerpt(result.name)}, but that is {_call(pair)}"
+            message = f" as {excerpt(result.name)}, but that is {_call(pair)}"
             yield RESULT_WRONG_CALL, result, message
         elif pair.overdue and parsed.contract.results_adjacent:
-            yield RESULT_MISPLACED, result, f"{said}, but another turn came between"
+            yield RESULT_MISPLACED, result, ", but another turn came between"
         # An error result is how a careful client closes a call that was never finished.
         if issued and not (closing_event(issued.progress) or result.is_error):
-            message = f"{said}, which exchange {issued.attempt.number} never finished"
+            message = f", which exchange {issued.attempt.number} never finished"
             yield RESULT_PREMATURE, result, message
 
 

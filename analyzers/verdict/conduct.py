@@ -96,7 +96,7 @@ class ConductCheck:
 
     def _built_upon(self, failed: Attempt) -> Finding | None:
         later = next((a for a in self._later(failed) if a.thread == failed.thread), None)
-        if not (later and failed.text and later.echo == failed.text):
+        if not (later and failed.text and later.echo == hash(failed.text)):
             return None
         if not self._moves_on(failed, later):
             return None

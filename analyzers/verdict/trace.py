@@ -97,7 +97,7 @@ class Trace:
         if attempt.finish is Finish.CANCELLED and not traits & Trait.BREAKS:
             self.cancelled.add(attempt)
         for issued in attempt.calls:
-            problem = validate_arguments(issued.call, issued.tool)
+            problem = validate_arguments(issued.call, self.tools.get(issued.call.name))
             if problem and problem.flaw in (Flaw.NOT_JSON, Flaw.INVALID):
                 self.invalid[issued] = problem.message
             if reading and issued.done_at is None and _only_lacks_end(attempt, traits):

@@ -31,9 +31,10 @@ def _admission(seen: Observed) -> Iterator[Remark]:
 
 def _call(seen: Observed) -> Iterator[Remark]:
     yield from expect.calls_made(seen)
-    reading = seen.steps[-1].reading
+    last = seen.steps[-1]
+    reading = last.reading
     if reading and reading.streamed:
-        yield Note(f"argument fragments: {sum(len(call.fragments) for call in reading.calls)}")
+        yield Note(f"argument fragments: {sum(one.fragments for one in last.attempt.calls)}")
     elif reading:
         shape = reading.content_shape or ("text" if reading.turn.text else "missing")
         yield Note(f"{seen.probe.name}: content is {shape}")
