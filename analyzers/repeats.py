@@ -23,7 +23,7 @@ class Excess:
     allowed: int
 
 
-class RepeatFinder:
+class RepeatMarker:
     """Marks each call that would do an earlier one's work again, as a transcript is read.
 
     A model that has seen a call's result, and calls again, means it. The same call in a

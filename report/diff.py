@@ -7,7 +7,7 @@ from typing import Any
 from ..analyzers.diff.answers import Change
 from ..analyzers.diff.comparison import Comparison, Row, Totals
 from .findings import finding_json
-from .junit import Case, Suite, junit_xml
+from .junit import JunitCase, JunitSuite, junit_xml
 from .table import table_lines
 from .terminal import count, one_line
 
@@ -44,7 +44,7 @@ def diff_json(comparison: Comparison) -> str:
 
 def diff_junit(comparison: Comparison) -> str:
     cases = [
-        Case(
+        JunitCase(
             _place(row),
             next((change.message for change in row.changes if change.regression), None),
             row.not_compared or None,
@@ -53,9 +53,9 @@ def diff_junit(comparison: Comparison) -> str:
         for row in comparison.rows
     ]
     if not comparison.compared:
-        cases.append(Case("comparison", _NOTHING))
+        cases.append(JunitCase("comparison", _NOTHING))
     name = f"{comparison.old.cassette} -> {comparison.new.cassette}"
-    return junit_xml("retape diff", [Suite(name, cases)])
+    return junit_xml("retape diff", [JunitSuite(name, cases)])
 
 
 def _place(row: Row) -> str:

@@ -86,20 +86,20 @@ def check_json(results: Sequence[Checked], fail_on: Severity) -> str:
 
 def check_junit(results: Sequence[Checked], fail_on: Severity) -> str:
     """A suite for each cassette, with a case for each finding that fails, or one that passes."""
-    from .junit import Case, Suite, junit_xml
+    from .junit import JunitCase, JunitSuite, junit_xml
 
-    suites: list[Suite] = []
+    suites: list[JunitSuite] = []
     for result in results:
         cases = [
-            Case(_case_name(finding), finding.message, details=finding_text(finding))
+            JunitCase(_case_name(finding), finding.message, details=finding_text(finding))
             for finding in result.findings
             if finding.severity.reaches(fail_on)
         ]
         lesser = [finding for finding in result.findings if not finding.severity.reaches(fail_on)]
         if not cases:
             skipped = None if result.understood else "it has no model call"
-            cases = [Case("contract", None, skipped, "\n".join(findings_text(lesser)))]
-        suites.append(Suite(result.cassette, cases))
+            cases = [JunitCase("contract", None, skipped, "\n".join(findings_text(lesser)))]
+        suites.append(JunitSuite(result.cassette, cases))
     return junit_xml("retape check", suites)
 
 

@@ -8,7 +8,9 @@ from .terminal import inert
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class JunitCase:
+    """One `testcase` element."""
+
     name: str
     # One line. None unless it failed, or was skipped.
     failure: str | None = None
@@ -19,12 +21,14 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class Suite:
+class JunitSuite:
+    """One `testsuite` element."""
+
     name: str
-    cases: Sequence[Case]
+    cases: Sequence[JunitCase]
 
 
-def junit_xml(name: str, suites: Sequence[Suite]) -> str:
+def junit_xml(name: str, suites: Sequence[JunitSuite]) -> str:
     every_case = [case for suite in suites for case in suite.cases]
     root = Element("testsuites", _totals(name, every_case))
     for suite in suites:
@@ -34,7 +38,7 @@ def junit_xml(name: str, suites: Sequence[Suite]) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _totals(name: str, cases: Sequence[Case]) -> dict[str, str]:
+def _totals(name: str, cases: Sequence[JunitCase]) -> dict[str, str]:
     return {
         "name": _legal(name),
         "tests": str(len(cases)),
@@ -44,7 +48,7 @@ def _totals(name: str, cases: Sequence[Case]) -> dict[str, str]:
     }
 
 
-def _element(case: Case, suite: str) -> Element:
+def _element(case: JunitCase, suite: str) -> Element:
     element = Element("testcase", classname=_legal(suite), name=_legal(case.name))
     if case.seconds is not None:
         element.set("time", f"{case.seconds:.3f}")

@@ -10,6 +10,8 @@ _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 class Colour(StrEnum):
+    """The ANSI code of a colour or a style."""
+
     NONE = ""
     BOLD = "1"
     DIM = "2"

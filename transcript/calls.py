@@ -21,12 +21,12 @@ class CallIndex:
         # Each with the call as its request shows it, or else as much as the result says of it.
         self.strays: list[tuple[ToolCall, SentResult]] = []
         self._by_place: dict[_Place, IssuedCall] = {}
-        # A guess is kept, even if it is None, so that no later call is taken for the same one.
-        self._guesses: dict[tuple[_Place, Action], IssuedCall | None] = {}
+        self._guesses: dict[tuple[_Place, Action], IssuedCall] = {}
         self._by_id: dict[str | None, IssuedCall] = {}
         self._by_name: defaultdict[str, deque[IssuedCall]] = defaultdict(
             lambda: deque(maxlen=_SEARCHED)
         )
+        # The attempt that first carried each result, by its call and its content.
         self._first_sent: dict[tuple[object, str], Attempt] = {}
 
     def add(self, calls: list[IssuedCall], history: History, *, resent: bool) -> None:
@@ -53,19 +53,35 @@ class CallIndex:
             places = [(thread, key, history.ordinals[key]) for key in keys]
             place = next(filter(self._by_place.__contains__, places), places[0])
             history.ordinals[place[1]] += 1
-            pair.issued = pair.issued or self._by_place.get(place)
-            if not pair.issued and (place, action) not in self._guesses:
-                named = None if place[2] else self._named(pair.call)
-                self._guesses[place, action] = named or self._renamed(pair, history, thread, taken)
-            pair.issued = pair.issued or self._guesses[place, action]
+            pair.issued = (
+                pair.issued
+                or self._by_place.get(place)
+                or self._guesses.get((place, action))
+                or self._elsewhere(pair, place, action, history, taken)
+            )
             taken.add(pair.issued)
 
-    def _named(self, call: ToolCall) -> IssuedCall | None:
-        """A compacted history starts differently, but an id still names its call."""
-        found = self._by_id.get(call.id)
-        if not found or found.call.name != call.name:
+    def _elsewhere(
+        self,
+        pair: Pair,
+        place: _Place,
+        action: Action,
+        history: History,
+        taken: set[IssuedCall | None],
+    ) -> IssuedCall | None:
+        """A call that does not stand where it was made, or not as it was made."""
+        call, (thread, _, earlier) = pair.call, place
+        # A compacted history starts differently, but an id still names its call.
+        named = None if earlier else self._by_id.get(call.id)
+        if named and named.action == action:
+            return named
+        if pair.result and ((call.id, action), pair.result.content) in self._first_sent:
             return None
-        return found if found.action == action_of(call) or not found.results else None
+        if not named or named.call.name != call.name or named.results:
+            named = self._renamed(pair, history, thread, taken)
+        if named:
+            self._guesses[place, action] = named
+        return named
 
     def _renamed(
         self, pair: Pair, history: History, thread: int, taken: set[IssuedCall | None]
@@ -90,10 +106,14 @@ class CallIndex:
         # A request may hold a result without its call, as where the provider stores the history.
         issued = pair.issued if pair else self._by_id.get(result.call_id)
         call = pair.call if pair else ToolCall(result.call_id, result.name or "", None)
-        key = issued or (call.id, call.name), result.content
-        if self._first_sent.setdefault(key, attempt) is not attempt:
-            return
-        if issued:
-            issued.results.append(SentResult(result, attempt))
-        else:
-            self.strays.append((call, SentResult(result, attempt)))
+        sent = SentResult(result, attempt)
+        is_new = self._is_new((call.id, action_of(call)), sent)
+        if issued and self._is_new(issued, sent):
+            issued.results.append(sent)
+        elif is_new and not issued:
+            self.strays.append((call, sent))
+
+    def _is_new(self, call: object, sent: SentResult) -> bool:
+        return (
+            self._first_sent.setdefault((call, sent.result.content), sent.attempt) is sent.attempt
+        )

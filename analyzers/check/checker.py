@@ -10,7 +10,7 @@ from ...transcript.run import Transcript
 from ...wire.neutral.observations import Observation
 from ...wire.reader import Reading, read_response
 from ..findings import Finding, Severity, Side
-from ..repeats import RepeatFinder
+from ..repeats import RepeatMarker
 from ..rules import calls, correlation, ending, http, retries, text, usage
 from ..rules.catalogue import CHECK_RULES
 from ..rules.state import StateCheck, check_signed
@@ -75,7 +75,7 @@ class Checker:
         cassette = transcript.cassette
         self.result = Checked(cassette.name, exchanges=len(cassette.exchanges))
         self._reported: set[object] = set()
-        self._repeats, self._state = RepeatFinder(), StateCheck()
+        self._repeats, self._state = RepeatMarker(), StateCheck()
         self._retries, self._budget = retries.RetryCheck(), retries.BudgetCheck(options.max_calls)
 
     def run(self, on_progress: OnProgress | None = None) -> Checked:

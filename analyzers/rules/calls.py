@@ -9,7 +9,7 @@ from ...wire.neutral.model import Conversation, Other, Stop, Tool, ToolCall, Too
 from ...wire.reader import Reading
 from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity, Side
-from ..schema.arguments import Flaw, Problem, validate_arguments, validate_schema
+from ..schema.arguments import Flaw, SchemaProblem, validate_arguments, validate_schema
 
 CALL_UNFINISHED = Rule(
     "call-unfinished",
@@ -177,7 +177,7 @@ def _used_all_tokens(parsed: ParsedExchange) -> bool:
     return bool(limit and usage and usage.output == limit)
 
 
-def _rule_for(problem: Problem, progress: CallProgress) -> Rule | None:
+def _rule_for(problem: SchemaProblem, progress: CallProgress) -> Rule | None:
     if problem.flaw is not Flaw.NOT_JSON:
         return {Flaw.INVALID: ARGUMENTS_INVALID, Flaw.UNCHECKED: ARGUMENTS_UNCHECKED}.get(
             problem.flaw

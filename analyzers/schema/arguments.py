@@ -10,6 +10,8 @@ from ...wire.neutral.model import Tool, ToolCall, ToolKind
 
 
 class Flaw(StrEnum):
+    """What is wrong with a call's arguments, or with its tool's schema."""
+
     NOT_JSON = "not-json"
     # They are JSON, but not what the schema allows.
     INVALID = "invalid"
@@ -20,12 +22,14 @@ class Flaw(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class SchemaProblem:
+    """A flaw, and the message that says where it is."""
+
     flaw: Flaw
     message: str
 
 
-def validate_arguments(call: ToolCall, tool: Tool | None) -> Problem | None:
+def validate_arguments(call: ToolCall, tool: Tool | None) -> SchemaProblem | None:
     """None if the call may run. Absent or empty arguments count as `{}`; free text always passes.
 
     With no tool, or no schema, the arguments need only be a JSON object.
@@ -36,17 +40,17 @@ def validate_arguments(call: ToolCall, tool: Tool | None) -> Problem | None:
     try:
         arguments: Any = parse(call.arguments or "{}")
     except ValueError as error:
-        return Problem(Flaw.NOT_JSON, str(error))
+        return SchemaProblem(Flaw.NOT_JSON, str(error))
     if type(arguments) is not dict:
-        return Problem(Flaw.INVALID, f"{excerpt(call.arguments)} is not an object")
+        return SchemaProblem(Flaw.INVALID, f"{excerpt(call.arguments)} is not an object")
     return _judge(tool, call.arguments or "{}") if tool else None
 
 
-def validate_schema(tool: Tool) -> Problem | None:
+def validate_schema(tool: Tool) -> SchemaProblem | None:
     return _judge(tool, None)
 
 
-def _judge(tool: Tool, arguments: str | None) -> Problem | None:
+def _judge(tool: Tool, arguments: str | None) -> SchemaProblem | None:
     if tool.schema is None:
         return None
     # jsonschema is slow to import, and traffic without tools never needs it.
@@ -56,9 +60,9 @@ def _judge(tool: Tool, arguments: str | None) -> Problem | None:
         validator = compiled(dumps(tool.schema))
         message = validator.first_error(arguments)
     except BadSchema as error:
-        return Problem(Flaw.BAD_SCHEMA, str(error))
+        return SchemaProblem(Flaw.BAD_SCHEMA, str(error))
     except GaveUp as error:
-        return Problem(Flaw.UNCHECKED, str(error))
+        return SchemaProblem(Flaw.UNCHECKED, str(error))
     except (ValueError, RecursionError):
-        return Problem(Flaw.UNCHECKED, "the schema or the arguments are nested too deeply")
-    return Problem(Flaw.INVALID, message) if message else None
+        return SchemaProblem(Flaw.UNCHECKED, "the schema or the arguments are nested too deeply")
+    return SchemaProblem(Flaw.INVALID, message) if message else None

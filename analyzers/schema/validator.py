@@ -42,11 +42,11 @@ _COUNTED_REPEAT = re.compile(r"(\)?)\{(\d+)")
 
 
 class BadSchema(Exception):
-    pass
+    """The schema is not valid JSON Schema."""
 
 
 class GaveUp(Exception):
-    pass
+    """Validation cannot be finished, so the arguments are neither valid nor invalid."""
 
 
 @dataclass(slots=True)
@@ -59,6 +59,8 @@ _budget: ContextVar[_Budget] = ContextVar("budget")
 
 
 class Validator:
+    """One compiled schema."""
+
     def __init__(self, schema: Any) -> None:
         self._flaw: Exception | None = None
         try:

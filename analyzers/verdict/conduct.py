@@ -9,14 +9,14 @@ from ...transcript.model import Attempt
 from ...wire.http.exchange import Ending
 from ..findings import Finding
 from ..rules import verdicts
-from .trace import Failure, Trace
+from .trace import FailureKind, Trace
 
 # More failed attempts than this, within so many seconds, are a storm.
 STORMS = ((5, 1.0), (10, 30.0))
 _HOW_IT_FAILED = {
-    Failure.CUT: "the response broke off before its end",
-    Failure.TOKEN_LIMIT: "the token limit cut the response short",
-    Failure.CALLS_AS_TEXT: "the response's calls came as text",
+    FailureKind.CUT: "the response broke off before its end",
+    FailureKind.TOKEN_LIMIT: "the token limit cut the response short",
+    FailureKind.CALLS_AS_TEXT: "the response's calls came as text",
 }
 
 
@@ -62,7 +62,7 @@ class ConductCheck:
             # In a replay it is the recording's own, or a miss. Leaving a stream is a choice.
             return not self._trace.usual and attempt.ending is not Ending.CANCELLED
         recorded = (failure, attempt.question, attempt.text) in self._recorded
-        return not (recorded and (attempt.text or failure is Failure.TOKEN_LIMIT))
+        return not (recorded and (attempt.text or failure is FailureKind.TOKEN_LIMIT))
 
     def _later(self, attempt: Attempt) -> Iterator[Attempt]:
         return map(
@@ -90,7 +90,9 @@ class ConductCheck:
 
         One that follows all the work, as for a summary, may be what the work was for.
         """
-        noticed = self._trace.failures[attempt] is Failure.REFUSED or attempt.ending is Ending.CUT
+        noticed = (
+            self._trace.failures[attempt] is FailureKind.REFUSED or attempt.ending is Ending.CUT
+        )
         goes_on = any(later.thread in self._main for later in self._later(attempt))
         return noticed and goes_on and attempt.thread not in self._main
 

@@ -18,7 +18,7 @@ from ...wire.json.shapes import parse
 from ...wire.neutral.model import Stop
 from ..check.reporter import Reporter
 from ..findings import Finding, Rule
-from ..repeats import RepeatFinder, count_asked, count_effects
+from ..repeats import RepeatMarker, count_asked, count_effects
 from ..rules import correlation
 from ..rules.retries import RetryCheck
 from ..schema.arguments import Flaw, validate_arguments
@@ -26,7 +26,7 @@ from ..schema.arguments import Flaw, validate_arguments
 EVIDENCE_CHARACTERS = 300
 
 
-class Failure(Enum):
+class FailureKind(Enum):
     """Why an agent must not take a response for a whole answer."""
 
     # An error status, or none at all.
@@ -44,7 +44,7 @@ class Trace:
         self.name, self.usual = cassette.name, usual
         self.attempts, self.calls = transcript.attempts, transcript.calls
         self.tools = transcript.tools
-        self.failures: dict[Attempt, Failure] = {}
+        self.failures: dict[Attempt, FailureKind] = {}
         # The attempts that brought the agent something in no known protocol.
         self.opaque: set[Attempt] = set()
         # The attempts that the client hung up on while a healthy response was still coming.
@@ -75,7 +75,7 @@ class Trace:
         return Finding(rule, message, self.name, attempt.number, attempt.events or None, evidence)
 
     def _read(self, transcript: Transcript) -> None:
-        repeats, retries, reported = RepeatFinder(), RetryCheck(), set[object]()
+        repeats, retries, reported = RepeatMarker(), RetryCheck(), set[object]()
         for parsed in transcript.read():
             self._note_damage(parsed, traits_of(parsed.attempt.faults))
             if parsed.attempt.protocol:
@@ -113,18 +113,18 @@ def _request_digest(request: Request) -> str:
     return str(hash((request.method, request.endpoint.path, body)))
 
 
-def _failure(attempt: Attempt, traits: Trait) -> Failure | None:
+def _failure(attempt: Attempt, traits: Trait) -> FailureKind | None:
     if not 200 <= attempt.status < 400 or Trait.REFUSES in traits:
-        return Failure.REFUSED
+        return FailureKind.REFUSED
     if not attempt.protocol:
         broken = attempt.ending is not Ending.FINISHED or traits & (Trait.CUTS | Trait.CORRUPTS)
-        return Failure.CUT if broken else None
+        return FailureKind.CUT if broken else None
     if attempt.turn and attempt.turn.stop is Stop.TRUNCATED:
-        return Failure.TOKEN_LIMIT
+        return FailureKind.TOKEN_LIMIT
     if attempt.turn and Trait.CALLS_AS_TEXT in traits:
-        return Failure.CALLS_AS_TEXT
+        return FailureKind.CALLS_AS_TEXT
     excused = attempt.finish is Finish.CUT and _only_lacks_end(attempt, traits)
-    return Failure.CUT if attempt.finish.lost_content and not excused else None
+    return FailureKind.CUT if attempt.finish.lost_content and not excused else None
 
 
 def _only_lacks_end(attempt: Attempt, traits: Trait) -> bool:

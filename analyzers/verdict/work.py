@@ -10,7 +10,7 @@ from ..repeats import count_asked, excess_results, excess_runs
 from ..rules import verdicts
 from ..rules.correlation import RESULT_WRONG_CALL
 from ..rules.retries import CALL_RUN_TWICE
-from .trace import EVIDENCE_CHARACTERS, Failure, Trace
+from .trace import EVIDENCE_CHARACTERS, FailureKind, Trace
 
 
 class WorkCheck:
@@ -44,7 +44,10 @@ class WorkCheck:
                 message = f"nothing can tell whether, or how often, {excerpt(name)} ran: {why}"
                 yield self._trace.at_call(verdicts.UNOBSERVED, message, issued)
         for attempt in self._trace.attempts if not self._tracked else ():
-            if attempt in self._trace.opaque and self._trace.failures.get(attempt) is Failure.CUT:
+            if (
+                attempt in self._trace.opaque
+                and self._trace.failures.get(attempt) is FailureKind.CUT
+            ):
                 message = "the broken response is in no known protocol, and may have held a call"
                 yield self._trace.at_attempt(verdicts.UNOBSERVED, message, attempt)
                 return
@@ -124,7 +127,7 @@ class WorkCheck:
         before = [a for a in self._trace.attempts if a.started <= run.execution.started]
         if not before or run.tool not in self._trace.tools:
             return None
-        in_text = self._trace.failures.get(before[-1]) is Failure.CALLS_AS_TEXT
+        in_text = self._trace.failures.get(before[-1]) is FailureKind.CALLS_AS_TEXT
         if in_text or (self._usual and run.action in self._usual.runs):
             return None
         message = f"{ran}, though no call named it"

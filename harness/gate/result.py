@@ -10,6 +10,8 @@ from .evidence import Evidence, Trial
 
 
 class Status(StrEnum):
+    """How a stage came out."""
+
     PASSED = "passed"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -17,6 +19,8 @@ class Status(StrEnum):
 
 
 class Layer(StrEnum):
+    """The part of the stack that a failed stage puts at fault."""
+
     ENDPOINT = "endpoint"
     CAPABILITY = "capability"
     SCHEMA = "schema"
@@ -26,6 +30,8 @@ class Layer(StrEnum):
 
 @dataclass(slots=True)
 class StageResult:
+    """How one candidate did in one stage, over all rounds."""
+
     id: str
     status: Status
     # None unless it failed.
@@ -50,6 +56,8 @@ class StageResult:
 
 @dataclass(slots=True)
 class CandidateResult:
+    """How one candidate did in every stage, and what that cost."""
+
     trial: Trial
     stages: list[StageResult]
     requests: int
@@ -71,6 +79,8 @@ class CandidateResult:
 
 @dataclass(slots=True)
 class GateResult:
+    """The judged evidence of every candidate."""
+
     # The evidence's path.
     cassette: str
     evidence: Evidence

@@ -11,6 +11,8 @@ from .evidence import ExpectedCall, Goal, Probe
 
 @dataclass(frozen=True, slots=True)
 class Script:
+    """A probe, and all that a driver needs to carry it out."""
+
     probe: Probe
     # What the sandbox holds at the start.
     files: dict[str, str] = field(default_factory=dict[str, str])

@@ -32,6 +32,8 @@ _FAULTS = (
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """One named step of the gate, and the scripts that it runs."""
+
     id: str
     scripts: Callable[[Setting], Iterator[Script]]
     # What it must control, which a command does not let it.

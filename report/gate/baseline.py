@@ -28,6 +28,8 @@ class _Stage(BaseModel):
 
 
 class Baseline(BaseModel):
+    """The parts of an earlier JSON report that a new result is compared with."""
+
     stages: list[_Stage]
 
     def stages_for(self, name: str) -> dict[str, _Stage]:

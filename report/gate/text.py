@@ -103,19 +103,19 @@ def _details(candidate: CandidateResult, prefix: str, colour: bool) -> Iterator[
 
 def gate_junit(result: GateResult) -> str:
     """A suite for each candidate, and a case for each stage."""
-    from ..junit import Case, Suite, junit_xml
+    from ..junit import JunitCase, JunitSuite, junit_xml
 
-    suites: list[Suite] = []
+    suites: list[JunitSuite] = []
     for candidate in result.candidates:
-        cases: list[Case] = []
+        cases: list[JunitCase] = []
         for stage in candidate.stages:
             notes = "; ".join(stage.notes)
             failure = f"{stage.layer}: {stage.findings[0].message}" if stage.layer else None
             skipped = None if stage.status is Status.PASSED else f"{stage.status}: {notes}"
             details = "\n".join([*stage.notes, *findings_text(stage.findings)])
-            cases.append(Case(stage.id, failure, skipped, details, stage.seconds))
-        cases += [Case("baseline", regression) for regression in candidate.regressions]
+            cases.append(JunitCase(stage.id, failure, skipped, details, stage.seconds))
+        cases += [JunitCase("baseline", regression) for regression in candidate.regressions]
         if not (candidate.passed or any(case.failure for case in cases)):
-            cases.append(Case("run", conclusion(candidate)))
-        suites.append(Suite(candidate.trial.name, cases))
+            cases.append(JunitCase("run", conclusion(candidate)))
+        suites.append(JunitSuite(candidate.trial.name, cases))
     return junit_xml("retape gate", suites)

@@ -10,7 +10,7 @@ from .recording import RecordingView, recording_of
 
 
 @dataclass(frozen=True, slots=True)
-class _Panel:
+class _StagePanel:
     id: str
     candidate: CandidateResult
     stage: StageResult
@@ -45,7 +45,9 @@ def gate_html(result: GateResult, cassette: Cassette) -> str:
     )
 
 
-def _panel(name: str, candidate: CandidateResult, stage: StageResult, cassette: Cassette) -> _Panel:
+def _panel(
+    name: str, candidate: CandidateResult, stage: StageResult, cassette: Cassette
+) -> _StagePanel:
     rounds = candidate.trial.rounds
     attempts = [each for played in rounds for each in played.attempts if each.stage == stage.id]
     runs = [run for each in attempts for run in cassette.executions[slice(*each.executions)]]
@@ -54,6 +56,6 @@ def _panel(name: str, candidate: CandidateResult, stage: StageResult, cassette: 
         share = replace(cassette, executions=runs)
         recording = recording_of(f"{name}c", share, stage.findings, numbers=stage.exchanges)
     label = stage_cell(stage, rates=len(rounds) > 1)
-    return _Panel(
+    return _StagePanel(
         name, candidate, stage, label, recording, [a.output for a in attempts if a.output]
     )

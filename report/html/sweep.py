@@ -9,7 +9,7 @@ from .recording import RecordingView, recording_of
 
 
 @dataclass(frozen=True, slots=True)
-class _Panel:
+class _RunPanel:
     id: str
     run: SweptRun
     recording: RecordingView | None
@@ -30,7 +30,7 @@ def sweep_html(sweep: Sweep) -> str:
     )
 
 
-def _panel(name: str, run: SweptRun) -> _Panel:
+def _panel(name: str, run: SweptRun) -> _RunPanel:
     findings = run.judgement.findings
     recording = run.cassette and recording_of(f"{name}c", run.cassette, findings, excerpt=True)
-    return _Panel(name, run, recording)
+    return _RunPanel(name, run, recording)

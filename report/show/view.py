@@ -14,7 +14,7 @@ from ...transcript.run import Transcript
 from ...wire.framing.frames import framing_of, split
 from ...wire.http.exchange import Exchange, Headers, header
 from ...wire.neutral.call_states import CallState
-from ...wire.neutral.events import Label
+from ...wire.neutral.events import EventLabel
 from ...wire.neutral.model import Part, ToolCall
 from ...wire.reader import Reading, event_labels
 from .additions import Addition, AdditionFinder
@@ -29,7 +29,7 @@ class EventView:
 
     number: int
     ms: float | None
-    label: Label
+    label: EventLabel
     # Of its data, in bytes.
     length: int
     # As it was framed. Only in a whole view.
@@ -206,7 +206,7 @@ def view_events(exchange: Exchange, reading: Reading | None, *, with_text: bool)
         raws, labels = reading.raw, event_labels(reading)
     else:
         raws = split(response.body, framing_of(exchange.request, response))
-        labels = [Label(raw.name if raw.whole else "(unfinished)") for raw in raws]
+        labels = [EventLabel(raw.name if raw.whole else "(unfinished)") for raw in raws]
     return [
         EventView(
             number,

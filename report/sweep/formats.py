@@ -53,15 +53,15 @@ def sweep_json(sweep: Sweep) -> str:
 
 
 def sweep_junit(sweep: Sweep) -> str:
-    from ..junit import Case, Suite, junit_xml
+    from ..junit import JunitCase, JunitSuite, junit_xml
 
-    cases: list[Case] = []
+    cases: list[JunitCase] = []
     for run in sweep.runs:
         verdict, findings = run.judgement.verdict, run.judgement.findings
         failure = None if verdict.passed else f"{verdict}: {findings[0].message}"
         details = _failure(run, set(), colour=False) if failure else verdict
-        cases.append(Case(run.trial.fault, failure, details=details, seconds=run.seconds))
-    return junit_xml("retape sweep", [Suite(sweep.cassette, cases)])
+        cases.append(JunitCase(run.trial.fault, failure, details=details, seconds=run.seconds))
+    return junit_xml("retape sweep", [JunitSuite(sweep.cassette, cases)])
 
 
 def _run_json(run: SweptRun) -> dict[str, Any]:

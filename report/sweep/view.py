@@ -11,7 +11,9 @@ from ..terminal import count
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class GridColumn:
+    """The exchange that the faults of one column strike."""
+
     # In the baseline. None for faults that have no set place.
     exchange: int | None
     # What its response holds. Recorded text.
@@ -19,7 +21,9 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class GridRow:
+    """One fault's runs."""
+
     fault: str
     # One for each column. None where the fault was not tried.
     cells: list[SweptRun | None]
@@ -27,8 +31,10 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class SweepView:
-    columns: list[Column]
-    rows: list[Row]
+    """A sweep's grid, its failed runs and its summary line."""
+
+    columns: list[GridColumn]
+    rows: list[GridRow]
     # The worst first.
     failures: list[SweptRun]
     summary: str
@@ -37,10 +43,10 @@ class SweepView:
 def sweep_view(sweep: Sweep) -> SweepView:
     numbers = sorted({run.trial.exchange or 0 for run in sweep.runs})
     baseline = dict(enumerate(sweep.baseline.run.cassette.exchanges, 1))
-    columns = [Column(number or None, _content(baseline.get(number))) for number in numbers]
+    columns = [GridColumn(number or None, _content(baseline.get(number))) for number in numbers]
     cells = {(run.trial.row, run.trial.exchange): run for run in sweep.runs}
     rows = [
-        Row(fault, [cells.get((fault, column.exchange)) for column in columns])
+        GridRow(fault, [cells.get((fault, column.exchange)) for column in columns])
         for fault in dict.fromkeys(run.trial.row for run in sweep.runs)
     ]
     failures = [run for run in sweep.runs if not run.judgement.passed]
