@@ -99,12 +99,3 @@ def _response(
         headers.append(("cache-control", "no-cache"))
     chunks = [(end, 0.0) for end in accumulate(map(len, pieces))]
     return Response(200, headers, b"".join(pieces), chunks)
-
-
-# Temporary: for packages that have not yet switched.
-def api_url(protocol: str, base_url: str, path: str) -> str:
-    return model_list_url(protocol, base_url)
-
-
-def frame(protocol: str, framing: Framing, event: Json) -> bytes:
-    return EventFormat(framing, ADAPTERS[protocol].envelope).encode(event)

@@ -319,4 +319,4 @@ def test_only_an_adapters_folder_names_its_protocol():
     }
     outside = {name for name in naming if not re.match(r"wire/adapters/(?!base/)\w+/", name)}
     # Some vendors have their protocol's name.
-    assert outside - {"wire/endpoints.py"} == {"wire/adapters/registry.py", "wire/hosts.py"}
+    assert outside == {"wire/adapters/registry.py", "wire/hosts.py"}

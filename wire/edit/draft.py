@@ -183,6 +183,3 @@ def _moved_chunks(view: View, groups: list[list[int]]) -> list[tuple[int, float]
             times.setdefault(starts[at] + size, 0)
     ends = sorted(filter(None, times))
     return list(zip(ends, accumulate(map(times.__getitem__, ends), max), strict=True))
-
-
-Unfit = NotApplicable

@@ -56,7 +56,3 @@ class EventLabel:
     response_id: str | None = None
     output_index: int | None = None
     call_id: str | None = None
-
-
-# Temporary: for packages that have not yet switched.
-Label = EventLabel

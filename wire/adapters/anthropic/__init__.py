@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ...endpoints import Protocol
 from ...stream.grammar import Grammar, ends_at
 from ..base.adapter import Adapter, Contract, Dialect, StoredHistory
 from ..base.places import Places
@@ -22,7 +21,7 @@ def _load() -> "Codec":
 
 
 DIALECT = Dialect(
-    name=Protocol("anthropic"),
+    name="anthropic",
     title="Messages",
     listed_as=r"messages|anthropic",
     contract=Contract(

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ...endpoints import Protocol
 from ...stream.grammar import Grammar
 from ..base.adapter import Adapter, Contract, Dialect
 from ..base.places import Places
@@ -23,7 +22,7 @@ def _load() -> "Codec":
 
 
 DIALECT = Dialect(
-    name=Protocol("gemini"),
+    name="gemini",
     title="generateContent",
     listed_as=r"generate_?content|gemini",
     contract=Contract(

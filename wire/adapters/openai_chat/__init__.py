@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ...endpoints import Protocol
 from ...stream.grammar import DONE_MARKER, Grammar
 from ..base.adapter import Adapter, Contract, Dialect
 from ..base.envelope import Operation
@@ -23,7 +22,7 @@ def _load() -> "Codec":
 
 
 DIALECT = Dialect(
-    name=Protocol("openai-chat"),
+    name="openai-chat",
     title="Chat Completions",
     listed_as=r"chat|^(openai[\W_]?)?(completions?)?$",
     contract=Contract(

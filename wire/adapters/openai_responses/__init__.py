@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ...endpoints import Protocol
 from ...stream.grammar import Grammar, ends_at
 from ..base.adapter import Adapter, Contract, Dialect, StoredHistory
 from ..base.places import Places
@@ -23,7 +22,7 @@ def _load() -> "Codec":
 
 
 DIALECT = Dialect(
-    name=Protocol("openai-responses"),
+    name="openai-responses",
     title="Responses",
     listed_as=r"response|^openai$",
     contract=Contract(
