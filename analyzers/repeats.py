@@ -36,19 +36,27 @@ class RepeatMarker:
 
     def add(self, parsed: ParsedExchange) -> None:
         attempt = parsed.attempt
-        stranded, traits = self._stranded[attempt.thread], traits_of(attempt.faults)
+        stranded = self._stranded[attempt.thread]
         for seen in parsed.answered_calls() if stranded and attempt.finish.answered else ():
-            # An error for a call that broke off asks the model for that same call again.
-            if not (seen.attempt.finish.lost_content and seen.got_error):
+            if not _asks_for_it_again(seen):
                 stranded.pop(seen.action, None)
         in_turn: dict[Action, IssuedCall] = {}
         for issued in attempt.calls:
             issued.repeats = _twin(issued, parsed.history) or stranded.pop(issued.action, None)
             first = in_turn.setdefault(issued.action, issued)
-            if first is not issued and (first.repeats or Trait.REPEATS_CALL in traits):
+            if first is not issued and (
+                first.repeats or Trait.REPEATS_CALL in traits_of(attempt.faults)
+            ):
                 issued.repeats = first
-        if not attempt.finish.answered or (attempt.faults and traits not in Trait.PACES):
+        if not attempt.finish.answered or attempt.faults:
             stranded.update((one.action, one) for one in (*parsed.answered_calls(), *attempt.calls))
+
+
+def _asks_for_it_again(issued: IssuedCall) -> bool:
+    """Whether the agent answered the call with an error because its response broke off."""
+    attempt = issued.attempt
+    broke_off = attempt.finish.lost_content and Trait.OMITS_END not in traits_of(attempt.faults)
+    return broke_off and issued.got_error
 
 
 def _twin(issued: IssuedCall, history: History) -> IssuedCall | None:

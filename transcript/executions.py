@@ -37,9 +37,9 @@ class _Matcher:
         self, transcript: Transcript, usual: Iterable[ToolRun], suspects: Container[IssuedCall]
     ) -> None:
         self._tools, self._suspects = transcript.tools, suspects
-        tied = [run for run in usual if run.issued]
-        self._conversions = {(_as_run(run.execution), run.action) for run in tied}
-        self._names = {run.execution.tool: run.tool for run in tied}
+        tied = [(run, run.issued) for run in usual if run.issued]
+        self._conversions = {(_as_run(run.execution), issued.action) for run, issued in tied}
+        self._names = {run.execution.tool: run.tool for run, _ in tied}
         # The tool and arguments of the execution that is being tied.
         self._ran: Action = ("", "")
         self._calls = sorted(transcript.calls, key=_asked_at)
@@ -56,14 +56,17 @@ class _Matcher:
         self._ran = _as_run(execution)
         name = self._name_of(execution)
         issued = self._best(self._candidates(name, execution), execution)
-        run = ToolRun(
-            execution, name, issued, bool(issued and self._is_faithful(issued, execution))
-        )
-        if name in self._tools and not run.faithful and (misnamed := self._misnamed(execution)):
-            run.issued, run.faithful = misnamed, True
-        if run.issued:
-            run.issued.runs.append(run)
-            run.issued.progress.advance(CallState.EXECUTED)
+        faithful = bool(issued and self._is_faithful(issued, execution))
+        misnamed = None if faithful or name not in self._tools else self._misnamed(execution)
+        issued = misnamed or issued
+        action = issued.action if issued else (name, "")
+        # A tool that ran on a repaired call has done the work of the whole one that came later.
+        if not faithful and self._by_action[name, self._ran[1]]:
+            action = name, self._ran[1]
+        run = ToolRun(execution, name, issued, faithful or bool(misnamed), action)
+        if issued:
+            issued.runs.append(run)
+            issued.progress.advance(CallState.EXECUTED)
         return run
 
     def _candidates(self, name: str, execution: Execution) -> list[IssuedCall]:

@@ -130,10 +130,8 @@ class ToolRun:
     issued: IssuedCall | None
     # Whether it ran on the arguments that the call gives.
     faithful: bool
-
-    @property
-    def action(self) -> Action:
-        return self.issued.action if self.issued else (self.tool, "")
+    # The action that it counts as doing. Its arguments are empty if no call asks for them.
+    action: Action
 
     @property
     def names_its_call(self) -> bool:

@@ -5,7 +5,7 @@ from itertools import takewhile
 from operator import eq
 
 from ...transcript.executions import tie_executions
-from ...transcript.model import Action, IssuedCall, action_of
+from ...transcript.model import Action, IssuedCall, ToolRun, action_of
 from ...transcript.parsed import ParsedExchange, StoredTurn
 from ...transcript.run import Transcript
 from ...wire.http.exchange import Exchange
@@ -140,9 +140,7 @@ def check_executions(transcript: Transcript) -> Iterator[Finding]:
     """Where the ledger knows a tool, it overrules what the wire suggests."""
     name, calls, runs = transcript.cassette.name, transcript.calls, tie_executions(transcript)
     last = {issued.action: issued for issued in calls}
-    # An agent may also run a tool of its own accord, on arguments of its own.
-    called_for = [run for run in runs if run.faithful or run.names_its_call]
-    for excess in excess_runs(calls, called_for):
+    for excess in excess_runs(calls, [run for run in runs if not _may_be_its_own(run)]):
         issued, tool = last[excess.action], excerpt(excess.action[0])
         message = f"the ledger has {excess.times} runs of {tool} where {excess.allowed} should be"
         yield Finding(
@@ -155,6 +153,13 @@ def check_executions(transcript: Transcript) -> Iterator[Finding]:
             first = firsts.setdefault(original_of(issued), issued)
             if first.attempt is not issued.attempt:
                 yield _second_result(name, issued, first)
+
+
+def _may_be_its_own(run: ToolRun) -> bool:
+    """Whether only the tool's name ties it to a call. An agent may run a tool of its own accord."""
+    if not run.issued or run.faithful or run.names_its_call:
+        return False
+    return run.action == run.issued.action
 
 
 def _second_result(cassette: str, issued: IssuedCall, first: IssuedCall) -> Finding:

@@ -128,7 +128,8 @@ class WorkCheck:
         if not before or run.tool not in self._trace.tools:
             return None
         in_text = self._trace.failures.get(before[-1]) is FailureKind.CALLS_AS_TEXT
-        if in_text or (self._usual and run.action in self._usual.runs):
+        usual = self._usual.tool_runs if self._usual else []
+        if in_text or any(each.tool == run.tool and not each.issued for each in usual):
             return None
         message = f"{ran}, though no call named it"
         return self._trace.at_attempt(verdicts.RAN_UNASKED, message, before[-1])

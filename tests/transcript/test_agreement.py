@@ -139,3 +139,13 @@ def test_a_call_that_a_fault_doubled_may_run_once():
     for blamed in (blamed_by_check, blamed_by_verdict):
         assert blamed(cassette_of([first, last])) == []
         assert blamed(cassette_of([first, last], ran="aab")) == ["call-run-twice"]
+
+
+@pytest.mark.parametrize(("fault", "arguments"), [("slow", '{"path": "a"}'), ("length", '{"pa')])
+def test_a_run_before_a_retry_and_one_after_it_are_two(fault, arguments):
+    damaged = exchange(CHAT, call("0", arguments))
+    damaged.response.faults = (fault,)
+    cassette = cassette_of([damaged, *parallel(CHAT, saves("1", "2"), saves("1", "2"))])
+    cassette.executions.insert(0, Execution("save", {"path": "a"}, 1.5))
+    for blamed in (blamed_by_check, blamed_by_verdict):
+        assert "call-run-twice" in blamed(cassette)
