@@ -20,25 +20,31 @@ def command(
     context: typer.Context,
     cassettes: Cassettes,
     fail_on: Annotated[
-        FailOn, typer.Option(help="Exit 1 at a finding this severe.")
+        FailOn, typer.Option(description="Exit 1 at a finding this severe.")
     ] = Settings.fail_on,
     ignore: Ignore = None,
     max_calls: Annotated[
         int | None,
-        typer.Option(ge=0, metavar="N", help="The tool calls that one user message may lead to."),
+        typer.Option(
+            ge=0, metavar="N", description="The tool calls that one user message may lead to."
+        ),
     ] = None,
     max_silence: Annotated[
-        float, typer.Option(ge=0, metavar="SECONDS", help="How long a stream may send nothing.")
+        float,
+        typer.Option(ge=0, metavar="SECONDS", description="How long a stream may send nothing."),
     ] = Settings.max_silence,
     form: Format = "text",
     output: Output = None,
     verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Also print findings of severity info.")
+        bool, typer.Option("--verbose", "-v", description="Also print findings of severity info.")
     ] = False,
     _: Annotated[
         bool,
         typer.Option(
-            "--list-rules", callback=_list_rules, is_eager=True, help="List the rules and exit."
+            "--list-rules",
+            callback=_list_rules,
+            is_eager=True,
+            description="List the rules and exit.",
         ),
     ] = False,
 ) -> None:

@@ -10,14 +10,17 @@ from .options import Ignore, Output, secret_rules
 
 def command(
     context: typer.Context,
-    old: Annotated[str, typer.Argument(metavar="OLD", help="The baseline cassette.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="Its rerun, or another recording.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", description="The baseline cassette.")],
+    new: Annotated[
+        str, typer.Argument(metavar="NEW", description="Its rerun, or another recording.")
+    ],
     fail_on: Annotated[
-        FailOn, typer.Option(help="A new finding this severe is a regression.")
+        FailOn, typer.Option(description="A new finding this severe is a regression.")
     ] = Settings.fail_on,
     ignore: Ignore = None,
     form: Annotated[
-        Literal["text", "json", "junit"], typer.Option("--format", help="The report's format.")
+        Literal["text", "json", "junit"],
+        typer.Option("--format", description="The report's format."),
     ] = "text",
     output: Output = None,
 ) -> None:

@@ -14,14 +14,19 @@ from .options import secret_rules
 def command(
     context: typer.Context,
     cassette: Annotated[
-        str, typer.Argument(metavar="CASSETTE", help="A cassette, or a file in any import format.")
+        str,
+        typer.Argument(
+            metavar="CASSETTE", description="A cassette, or a file in any import format."
+        ),
     ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the text here, not to stdout."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", description="Write the text here, not to stdout."
+        ),
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace FILE if it holds something else.")
+        bool, typer.Option("--overwrite", description="Replace FILE if it holds something else.")
     ] = False,
 ) -> None:
     """Write a cassette as text to review, edit and replay."""

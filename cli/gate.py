@@ -12,41 +12,44 @@ from . import options
 
 
 def _number(text: str, least: int = 1, most: int | None = None) -> Any:
-    return typer.Option(ge=least, le=most, metavar="N", help=text)
+    return typer.Option(ge=least, le=most, metavar="N", description=text)
 
 
 def command(
     context: typer.Context,
     evidence: Annotated[
         str | None,
-        typer.Argument(metavar="[CASSETTE]", help="Judge an earlier run's evidence, offline."),
+        typer.Argument(
+            metavar="[CASSETTE]", description="Judge an earlier run's evidence, offline."
+        ),
     ] = None,
     upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="The candidate's base URL, or `mock`.")
+        str | None, typer.Option(metavar="URL", description="The candidate's base URL, or `mock`.")
     ] = None,
     model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeat it to compare models.")
+        list[str] | None, typer.Option(metavar="NAME", description="Repeat it to compare models.")
     ] = None,
     protocol: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="{protocols}. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", description="{protocols}. Repeatable.")
     ] = None,
     api_key_env: Annotated[
-        str | None, typer.Option(metavar="VARIABLE", help="The variable that holds the key.")
+        str | None, typer.Option(metavar="VARIABLE", description="The variable that holds the key.")
     ] = None,
     suite: Annotated[
-        Literal["smoke", "full"], typer.Option(help="smoke ends after stream-tool.")
+        Literal["smoke", "full"], typer.Option(description="smoke ends after stream-tool.")
     ] = "full",
     stage: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Only this stage, and those it needs.")
+        list[str] | None,
+        typer.Option(metavar="ID", description="Only this stage, and those it needs."),
     ] = None,
     keep_going: Annotated[
-        bool, typer.Option("--keep-going", help="Go on after a stage has failed.")
+        bool, typer.Option("--keep-going", description="Go on after a stage has failed.")
     ] = False,
     repeat: Annotated[int, _number("Run the suite N times, for pass rates.", most=100)] = 1,
     baseline: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Fail on a regression from this JSON result or evidence."
+            metavar="FILE", description="Fail on a regression from this JSON result or evidence."
         ),
     ] = None,
     context_tokens: Annotated[
@@ -55,24 +58,26 @@ def command(
     fault: options.Faults = None,
     seed: Annotated[int | None, _number("Makes codes and random faults repeatable.", 0)] = None,
     fail_on: Annotated[
-        FailOn, typer.Option(help="Fail a stage at a finding this severe.")
+        FailOn, typer.Option(description="Fail a stage at a finding this severe.")
     ] = Settings.fail_on,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Let this rule fail no stage.")
+        list[str] | None, typer.Option(metavar="RULE", description="Let this rule fail no stage.")
     ] = None,
     max_calls: Annotated[int, _number("Tool calls for one prompt.")] = 8,
     max_tokens: Annotated[int, _number("Output tokens of one request.", 16)] = 4096,
     max_requests: Annotated[int, _number("Requests in one run of the suite.")] = 200,
     max_total_tokens: Annotated[int, _number("Tokens in one run of the suite.")] = 2_000_000,
     deadline: Annotated[
-        float, typer.Option(metavar="SECONDS", gt=0, help="The time for one prompt.")
+        float, typer.Option(metavar="SECONDS", gt=0, description="The time for one prompt.")
     ] = 120,
     save: Annotated[
         Path | None,
-        typer.Option(metavar="CASSETTE", help="Where the evidence goes. By default, in .retape/."),
+        typer.Option(
+            metavar="CASSETTE", description="Where the evidence goes. By default, in .retape/."
+        ),
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Let --save replace a cassette.")
+        bool, typer.Option("--overwrite", description="Let --save replace a cassette.")
     ] = False,
     form: options.Format = "text",
     output: options.Output = None,

@@ -18,14 +18,16 @@ def command(
         list[str],
         typer.Argument(
             metavar="FILE...",
-            help="vcrpy cassettes, HAR files, exchange logs, retape's own cassettes, or folders.",
+            description="vcrpy cassettes, HAR files, exchange logs, retape's own cassettes, "
+            "or folders.",
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="CASSETTE", help="The .tape file to write.")
+        Path,
+        typer.Option("--output", "-o", metavar="CASSETTE", description="The .tape file to write."),
     ],
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace CASSETTE if it exists.")
+        bool, typer.Option("--overwrite", description="Replace CASSETTE if it exists.")
     ] = False,
     redact: options.Redact = None,
     keep: options.Keep = None,

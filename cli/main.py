@@ -24,7 +24,8 @@ _WRAPPERS = dict.fromkeys(("record", "replay", "gate"), ("[-- COMMAND...]",)) | 
 _ONLY_FOR = {"upstream": ("record", "serve"), "deadline": ("sweep",), "jobs": ("sweep",)}
 
 app = typer.Typer(
-    help="Record an agent's LLM traffic, replay it offline, break it on purpose and check it.",
+    description="Record an agent's LLM traffic, replay it offline, "
+    "break it on purpose and check it.",
     no_args_is_help=True,
     add_completion=False,
     # Rich's help and tracebacks cost more than all the rest of a start, and show local variables.
@@ -47,7 +48,9 @@ def _apply_settings(
     context: typer.Context,
     _version: Annotated[
         bool,
-        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+        typer.Option(
+            "--version", description="Show the version.", callback=_print_version, is_eager=True
+        ),
     ] = False,
 ) -> None:
     name = context.invoked_subcommand or ""

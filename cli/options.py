@@ -18,86 +18,102 @@ Cassettes = Annotated[
     list[str],
     typer.Argument(
         metavar="CASSETTE...",
-        help="Cassettes, files in any import format, or folders of them.",
+        description="Cassettes, files in any import format, or folders of them.",
         show_default=False,
     ),
 ]
 Output = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Write the report here, not to stdout."),
+    typer.Option(
+        "--output", "-o", metavar="FILE", description="Write the report here, not to stdout."
+    ),
 ]
 Format = Annotated[
-    Literal["text", "json", "junit", "html"], typer.Option("--format", help="The report's format.")
+    Literal["text", "json", "junit", "html"],
+    typer.Option("--format", description="The report's format."),
 ]
 Ignore = Annotated[
-    list[str] | None, typer.Option(metavar="RULE", help="Leave out this rule's findings.")
+    list[str] | None, typer.Option(metavar="RULE", description="Leave out this rule's findings.")
 ]
 Upstreams = Annotated[
     list[str] | None,
     typer.Option(
         metavar="[NAME=]URL",
-        help="The provider's base URL, or `mock`. With NAME, only for that route.",
+        description="The provider's base URL, or `mock`. With NAME, only for that route.",
     ),
 ]
-Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", description="The address to listen on.")]
 Port = Annotated[
     int | None,
     typer.Option(
         ge=0,
         le=65535,
         metavar="N",
-        help=f"The port to listen on. By default {DEFAULT_PORT}, or a free one with a command.",
+        description=f"The port to listen on. By default {DEFAULT_PORT}, "
+        "or a free one with a command.",
     ),
 ]
 AllowHost = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="Also admit this name in the Host and Origin headers."),
+    typer.Option(
+        metavar="NAME", description="Also admit this name in the Host and Origin headers."
+    ),
 ]
 Https = Annotated[
     bool,
-    typer.Option("--https/--no-https", help="Also intercept HTTPS, for a base URL that is fixed."),
+    typer.Option(
+        "--https/--no-https", description="Also intercept HTTPS, for a base URL that is fixed."
+    ),
 ]
 Intercept = Annotated[
     list[str] | None,
-    typer.Option(metavar="HOST", help="With --https, intercept this host besides the providers'."),
+    typer.Option(
+        metavar="HOST", description="With --https, intercept this host besides the providers'."
+    ),
 ]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No line for each exchange.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", description="No line for each exchange.")]
 Faults = Annotated[
     list[str] | None,
     typer.Option(
         "--fault",
         metavar="SPEC",
-        help="Inject KIND[@POINT][,option=value...], such as 429 or disconnect@first-arg.",
+        description="Inject KIND[@POINT][,option=value...], such as 429 or disconnect@first-arg.",
     ),
 ]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Makes random faults repeatable.")]
+Seed = Annotated[
+    int | None, typer.Option(metavar="N", description="Makes random faults repeatable.")
+]
 IgnorePaths = Annotated[
     list[str] | None,
     typer.Option(
         "--ignore-path",
         metavar="PATH",
-        help="Match without this part of the body, such as metadata.trace_id.",
+        description="Match without this part of the body, such as metadata.trace_id.",
     ),
 ]
 Masks = Annotated[
     list[str] | None,
-    typer.Option("--mask", metavar="REGEX", help="Match without the text that this finds."),
+    typer.Option("--mask", metavar="REGEX", description="Match without the text that this finds."),
 ]
 Redact = Annotated[
     list[str] | None,
-    typer.Option("--redact", metavar="REGEX", help="Also keep the text that this finds secret."),
+    typer.Option(
+        "--redact", metavar="REGEX", description="Also keep the text that this finds secret."
+    ),
 ]
 Keep = Annotated[
     list[str] | None,
-    typer.Option("--keep", metavar="REGEX", help="Never redact the text that this finds."),
+    typer.Option("--keep", metavar="REGEX", description="Never redact the text that this finds."),
 ]
 ReadOnly = Annotated[
     list[str] | None,
-    typer.Option(metavar="TOOL", help="This tool has no effects, so running it again is safe."),
+    typer.Option(
+        metavar="TOOL", description="This tool has no effects, so running it again is safe."
+    ),
 ]
 Deadline = Annotated[
     float | None,
-    typer.Option(metavar="SECONDS", gt=0, help="End the command, as hung, after this long."),
+    typer.Option(metavar="SECONDS", gt=0, description="End the command, as hung, after this long."),
 ]
 
 

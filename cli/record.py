@@ -16,14 +16,14 @@ def command(
     context: typer.Context,
     cassette: Annotated[
         Path,
-        typer.Argument(metavar="CASSETTE", help="The .tape file to write."),
+        typer.Argument(metavar="CASSETTE", description="The .tape file to write."),
     ],
     upstream: options.Upstreams = None,
     append: Annotated[
-        bool, typer.Option("--append", help="Replay what matches, and record the rest.")
+        bool, typer.Option("--append", description="Replay what matches, and record the rest.")
     ] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the cassette if the run succeeds.")
+        bool, typer.Option("--overwrite", description="Replace the cassette if the run succeeds.")
     ] = False,
     **_shared: object,
 ) -> None:

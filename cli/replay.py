@@ -17,17 +17,19 @@ def command(
     cassettes: options.Cassettes,
     speed: Annotated[
         float | None,
-        typer.Option(metavar="X", help="Keep the recorded gaps, at X times the pace."),
+        typer.Option(metavar="X", description="Keep the recorded gaps, at X times the pace."),
     ] = None,
     strict: Annotated[
         bool,
-        typer.Option("--strict/--no-strict", help="Fail unless each recording plays exactly once."),
+        typer.Option(
+            "--strict/--no-strict", description="Fail unless each recording plays exactly once."
+        ),
     ] = Settings.strict,
     save: Annotated[
-        Path | None, typer.Option(metavar="CASSETTE", help="Record what this replay serves.")
+        Path | None, typer.Option(metavar="CASSETTE", description="Record what this replay serves.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Let --save replace a cassette.")
+        bool, typer.Option("--overwrite", description="Let --save replace a cassette.")
     ] = False,
     **_shared: object,
 ) -> None:

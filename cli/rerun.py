@@ -12,30 +12,33 @@ from . import options
 def command(
     context: typer.Context,
     cassette: Annotated[
-        str, typer.Argument(metavar="CASSETTE", help="The recording whose requests are sent.")
+        str,
+        typer.Argument(metavar="CASSETTE", description="The recording whose requests are sent."),
     ],
     upstream: Annotated[
-        str, typer.Option(metavar="URL", help="The provider's base URL, or `mock`.")
+        str, typer.Option(metavar="URL", description="The provider's base URL, or `mock`.")
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="CASSETTE", help="The .tape file to write.")
+        Path,
+        typer.Option("--output", "-o", metavar="CASSETTE", description="The .tape file to write."),
     ],
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Ask this model, not the recorded one.")
+        str | None,
+        typer.Option(metavar="NAME", description="Ask this model, not the recorded one."),
     ] = None,
     api_key_env: Annotated[
         str | None,
         typer.Option(
             metavar="VARIABLE",
-            help="The variable that holds the key. A vendor's own host gets its usual one.",
+            description="The variable that holds the key. A vendor's own host gets its usual one.",
         ),
     ] = None,
-    jobs: Annotated[int, typer.Option(ge=1, metavar="N", help="Requests at a time.")] = 1,
+    jobs: Annotated[int, typer.Option(ge=1, metavar="N", description="Requests at a time.")] = 1,
     timeout: Annotated[
-        float, typer.Option(gt=0, metavar="SECONDS", help="How long one answer may take.")
+        float, typer.Option(gt=0, metavar="SECONDS", description="How long one answer may take.")
     ] = 600,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the output if the run gets through.")
+        bool, typer.Option("--overwrite", description="Replace the output if the run gets through.")
     ] = False,
     redact: options.Redact = None,
     keep: options.Keep = None,

@@ -13,10 +13,12 @@ from . import options
 def command(
     context: typer.Context,
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="The only place that cassettes may be in.")
+        Path,
+        typer.Argument(metavar="FOLDER", description="The only place that cassettes may be in."),
     ],
     mode: Annotated[
-        Mode, typer.Option(help="What tests may do with their cassettes. replay never records.")
+        Mode,
+        typer.Option(description="What tests may do with their cassettes. replay never records."),
     ] = Settings.mode,
     upstream: options.Upstreams = None,
     ignore_path: options.IgnorePaths = None,
@@ -25,7 +27,7 @@ def command(
     keep: options.Keep = None,
     host: options.Host = Settings.host,
     port: Annotated[
-        int, typer.Option(ge=0, le=65535, metavar="N", help="The port to listen on.")
+        int, typer.Option(ge=0, le=65535, metavar="N", description="The port to listen on.")
     ] = options.DEFAULT_PORT,
     allow_host: options.AllowHost = None,
     quiet: options.Quiet = Settings.quiet,

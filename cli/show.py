@@ -12,14 +12,19 @@ def command(
     cassettes: Cassettes,
     exchange: Annotated[
         int | None,
-        typer.Option(ge=1, metavar="N", help="Show only this exchange, whole. The first is 1."),
+        typer.Option(
+            ge=1, metavar="N", description="Show only this exchange, whole. The first is 1."
+        ),
     ] = None,
     events: Annotated[
         bool,
-        typer.Option("--events", help="Add a row for each raw event; with --exchange, its text."),
+        typer.Option(
+            "--events", description="Add a row for each raw event; with --exchange, its text."
+        ),
     ] = False,
     form: Annotated[
-        Literal["text", "json", "html"], typer.Option("--format", help="The report's format.")
+        Literal["text", "json", "html"],
+        typer.Option("--format", description="The report's format."),
     ] = "text",
     output: Output = None,
 ) -> None:

@@ -14,31 +14,41 @@ from . import options
 def command(
     context: typer.Context,
     cassette: Annotated[
-        str, typer.Argument(metavar="CASSETTE", help="The agent's recording, or a folder of them.")
+        str,
+        typer.Argument(
+            metavar="CASSETTE", description="The agent's recording, or a folder of them."
+        ),
     ],
     fault: Annotated[
         list[str] | None,
-        typer.Option(metavar="SPEC", help="Try this, in a run of its own, and not the usual set."),
+        typer.Option(
+            metavar="SPEC", description="Try this, in a run of its own, and not the usual set."
+        ),
     ] = None,
     exhaustive: Annotated[
-        bool, typer.Option("--all", help="Try every fault everywhere, `stall` and `timeout` too.")
+        bool,
+        typer.Option("--all", description="Try every fault everywhere, `stall` and `timeout` too."),
     ] = False,
     deadline: Annotated[
         float | None,
         typer.Option(
             metavar="SECONDS",
             gt=0,
-            help="End a run, as hung, after this long. By default 10 s or five baselines.",
+            description="End a run, as hung, after this long. By default 10 s or five baselines.",
         ),
     ] = None,
     jobs: Annotated[
-        int, typer.Option(ge=1, metavar="N", help="Runs at once, if the tools can share.")
+        int, typer.Option(ge=1, metavar="N", description="Runs at once, if the tools can share.")
     ] = Settings.jobs,
     shard: Annotated[
-        str, typer.Option(metavar="I/N", help="Run only the Ith of N shares.", show_default=False)
+        str,
+        typer.Option(
+            metavar="I/N", description="Run only the Ith of N shares.", show_default=False
+        ),
     ] = "1/1",
     reset: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="A shell command to run before each run.")
+        str | None,
+        typer.Option(metavar="COMMAND", description="A shell command to run before each run."),
     ] = None,
     read_only: options.ReadOnly = None,
     seed: options.Seed = None,
@@ -47,11 +57,13 @@ def command(
     redact: options.Redact = None,
     keep: options.Keep = None,
     save: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep each run's cassette here.")
+        Path | None, typer.Option(metavar="FOLDER", description="Keep each run's cassette here.")
     ] = None,
     form: options.Format = "text",
     output: options.Output = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="No line for each run.")] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", description="No line for each run.")
+    ] = False,
 ) -> None:
     """Replay under each fault, and say whether the agent survives.
 

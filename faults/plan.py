@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ..transcript.history import brings_result
 from ..wire.edit.draft import NotApplicable, View
 from ..wire.http.exchange import Ending, Request, Response
-from ..wire.neutral.model import Conversation, ToolResult
 from ..wire.reader import read_request, turn_protocol
 from .fault import AFTER_TOOL, FaultSpec, Trait
 from .kinds import KINDS, ORDER
@@ -32,8 +32,9 @@ class _LazyRequest:
         self.request = request
 
     @cached_property
-    def _conversation(self) -> Conversation | None:
-        return read_request(self.request)
+    def _brings_result(self) -> bool:
+        conversation = read_request(self.request)
+        return bool(conversation and brings_result(conversation.messages))
 
     def suits(self, spec: FaultSpec) -> bool:
         request = self.request
@@ -41,18 +42,10 @@ class _LazyRequest:
         # A model list or a token count must not use up a fault that was meant for a turn.
         if not (turn_protocol(request) or opaque_call or "on" in spec.options):
             return False
-        if spec.point == AFTER_TOOL and not self._brings_result():
+        if spec.point == AFTER_TOOL and not self._brings_result:
             return False
         needs_meaning = Trait.EDITS in spec.kind.traits or spec.point in _CONTENT_POINTS
         return not needs_meaning or bool(turn_protocol(request))
-
-    def _brings_result(self) -> bool:
-        for message in reversed(self._conversation.messages if self._conversation else ()):
-            if any(isinstance(part, ToolResult) for part in message.parts):
-                return True
-            if message.role == "assistant":
-                break
-        return False
 
 
 def random_seed() -> int:

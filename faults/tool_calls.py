@@ -78,12 +78,12 @@ def stopped_without(view: View, progress: CallProgress, stop: Stop | str) -> Res
 
 def malformed_args(spec: FaultSpec, view: View) -> Response:
     for progress in _targets(spec, view, ToolKind.FUNCTION):
-        if reason := editor_for(view).broken_call_reason:
-            return stopped_without(view, progress, reason)
         if text := unclosed(progress):
             if editor_for(view).sdk_closes_arguments:
                 text = _short_of_required(progress.call, _schemas(view)) or text
             return _with_arguments(view, progress, text)
+        if reason := editor_for(view).broken_call_reason:
+            return stopped_without(view, progress, reason)
     raise NotApplicable
 
 

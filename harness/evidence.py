@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from ..analyzers.check.checker import Options, check_cassette
 from ..analyzers.findings import Finding
 from ..analyzers.rules.catalogue import known_rule_ids
-from ..analyzers.verdict.judge import Judgement, Run, judge
-from ..proxy.outcome import Outcome
+from ..analyzers.verdict.judge import Judgement, MissedRequest, Run, judge
+from ..proxy.outcome import Outcome, ProblemKind
 from ..proxy.session import Session
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
@@ -19,7 +19,9 @@ def run_of(
     session: Session, outcome: Outcome, exit_status: int | None, *, hung: bool = False
 ) -> Run:
     """The session's setup must have said to `keep` its exchanges."""
-    return Run(session.cassette(), exit_status, hung, outcome.misses, outcome.other_problems)
+    missed = (each for each in outcome.problems if each.kind is ProblemKind.MISS)
+    misses = [MissedRequest(each.summary, each.differences, each.message) for each in missed]
+    return Run(session.cassette(), exit_status, hung, misses, outcome.other_problems)
 
 
 def recording_as_baseline(session: Session) -> Run | None:

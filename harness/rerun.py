@@ -1,11 +1,10 @@
 """Sends a cassette's requests to another provider or model, and records the answers."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..analyzers.diff.steps import NOT_SENT, Step, steps_of
 from ..analyzers.rules.http import is_transient
 from ..errors import RetapeError
 from ..proxy.pipeline import Call, now
@@ -18,6 +17,8 @@ from ..store.cassette import Cassette
 from ..store.redact.redactor import Redactor
 from ..store.redact.user_rules import SecretRules
 from ..store.tape.writer import TapeWriter
+from ..transcript.model import Attempt
+from ..transcript.questions import NOT_SENT, read_questions, why_unanswered
 from ..wire.edit.requests import obstacle
 from ..wire.http.exchange import Ending, Exchange, Request, Response
 from ..wire.reader import read_error, turn_protocol
@@ -66,10 +67,10 @@ async def rerun(
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> Rerun:
     sender = _Sender(options, environ)
-    steps = steps_of(source)
-    result = Rerun(retries=sum(len(step.attempts) for step in steps))
-    result.not_sent = _not_to_send(source, steps, options.provider.base_url)
-    going = [step for step in steps if step.exchange not in result.not_sent]
+    questions = read_questions(source)
+    result = Rerun(retries=sum(map(len, questions.values())))
+    result.not_sent = _not_to_send(source, questions, options.provider.base_url)
+    going = [attempt for attempt in questions if attempt.number not in result.not_sent]
     if not going:
         result.error = f"no request of {source.name} can be sent there. Record the agent anew."
         return result
@@ -77,18 +78,18 @@ async def rerun(
     matcher = Matcher()
     keying = matcher.fingerprint, matcher.key
     writer = TapeWriter(output, sender.redactor, overwrite=overwrite, keying=keying)
-    left = {s.question: result.not_sent[s.exchange] for s in steps if s.exchange in result.not_sent}
+    left = {a.question: result.not_sent[a.number] for a in questions if a.number in result.not_sent}
     for note in (route_notes(None, [options.provider.route]) | {NOT_SENT: left}).items():
         writer.add_meta(*note)
 
-    async def work(numbered: tuple[int, Step]) -> None:
-        number, step = numbered
-        exchange = await sender.send(source.exchanges[step.exchange - 1].request)
+    async def work(numbered: tuple[int, Attempt]) -> None:
+        number, asked = numbered
+        exchange = await sender.send(source.exchanges[asked.number - 1].request)
         writer.add_exchange(number, exchange)
         writer.commit()
         result.sent += 1
-        if (failure := _failure(exchange.response)) and (step.answer or step.faults):
-            result.failed[step.exchange] = sender.redactor.text(failure)
+        if (failure := _failure(exchange.response)) and (asked.faults or not why_unanswered(asked)):
+            result.failed[asked.number] = sender.redactor.text(failure)
         if on_progress:
             on_progress(source.name, result.sent, len(going))
 
@@ -103,14 +104,14 @@ async def rerun(
     return result
 
 
-def _not_to_send(source: Cassette, steps: list[Step], base_url: str) -> dict[int, str]:
+def _not_to_send(source: Cassette, asked: Iterable[Attempt], base_url: str) -> dict[int, str]:
     reasons: dict[int, str] = {}
     for number, exchange in enumerate(source.exchanges, 1):
         if not turn_protocol(exchange.request):
             reasons[number] = "it is not a model call"
-    for step in steps:
-        if reason := obstacle(source.exchanges[step.exchange - 1].request, base_url):
-            reasons[step.exchange] = reason
+    for attempt in asked:
+        if reason := obstacle(source.exchanges[attempt.number - 1].request, base_url):
+            reasons[attempt.number] = reason
     return reasons
 
 

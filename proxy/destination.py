@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from ..replay.failures import objection
-from ..replay.library import Recording
+from ..replay.library import RecordedExchange
 from ..store import owners
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
@@ -38,7 +38,7 @@ class Destination:
         """What is there to be replayed."""
         return [self.writer.inherited] if self.writer.inherited else self._setup.replay.cassettes
 
-    def close(self, ending: RunEnding, kept: Sequence[Recording]) -> Path | None:
+    def close(self, ending: RunEnding, kept: Sequence[RecordedExchange]) -> Path | None:
         """Gives where the recording is."""
         return self.writer.close(lambda new: self._may_replace(new, ending))
 
@@ -78,7 +78,7 @@ class SharedDestination(Destination):
         self._at_start = _if_there(path)
         super().__init__(replace(saving, path=path), setup, redactor)
 
-    def close(self, ending: RunEnding, kept: Sequence[Recording]) -> Path | None:
+    def close(self, ending: RunEnding, kept: Sequence[RecordedExchange]) -> Path | None:
         """`kept` are the old recordings that stay in its part."""
         apart = self.writer.close(lambda _: False)
         self._restore()

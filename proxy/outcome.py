@@ -32,6 +32,9 @@ class Problem:
 
     kind: ProblemKind
     message: str
+    # For a miss: the request in one sentence, and how it differs from the nearest recording.
+    summary: str = ""
+    differences: str = ""
 
 
 @dataclass

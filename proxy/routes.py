@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from ..errors import RetapeError
 from ..store.cassette import Cassette
-from ..wire.hosts import OPENAI, VENDORS, is_provider_host
-from ..wire.http.endpoints import locate
+from ..wire.hosts import OPENAI, OPT_IN_VENDORS, VENDORS, is_provider_host
+from ..wire.http.endpoints import locate, origin_of
 
 BARE = ""
 MOCK_ORIGIN = "http://mock.invalid"
@@ -123,6 +123,12 @@ class Routes:
             route = self.by_name.get(name) or self.by_name[BARE]
             base = url + route.prefix + (route.stem if vendor.adds_version else route.versioned)
             settings |= dict.fromkeys(vendor.base_url_variables, base)
+        bare = self.by_name.get(BARE)
+        for name, vendor in OPT_IN_VENDORS.items():
+            takes_it = bare and (bare.origin == MOCK_ORIGIN or vendor.serves(bare.origin))
+            if route := self.by_name.get(name, bare if takes_it else None):
+                base = url + route.prefix + route.stem.removesuffix(vendor.version)
+                settings |= dict.fromkeys(vendor.base_url_variables, base)
         return settings
 
 
@@ -212,7 +218,23 @@ def replay_routes(cassettes: Sequence[Cassette]) -> Routes:
     only = next(iter(recorded.values())) if len(recorded) == 1 else Route(BARE, "http://localhost")
     official: Mapping[str, Route] = {} if BARE in recorded else recording_routes((), {}).by_name
     guessed = {name: replace(route, guessed=True) for name, route in official.items()}
+    guessed |= _opt_in_routes(cassettes, recorded)
     return Routes(guessed | recorded, replace(only, name=BARE, guessed=True))
+
+
+def _opt_in_routes(
+    cassettes: Sequence[Cassette], recorded: Mapping[str, Route]
+) -> dict[str, Route]:
+    """For each such vendor whose calls the cassettes hold, the route that they came by."""
+    names = {vendor: name for name, vendor in OPT_IN_VENDORS.items()}
+    routes: dict[str, Route] = {}
+    for reader in map(Cassette.reader, cassettes):
+        for url, came_by in dict(zip(reader.urls, reader.routes, strict=True)).items():
+            adapter = locate(url).adapter
+            if name := adapter and names.get(adapter.envelope.vendor):
+                known = None if came_by.startswith(INTERCEPTED) else recorded.get(came_by)
+                routes.setdefault(name, known or Route(name, origin_of(url), guessed=True))
+    return routes
 
 
 def is_loopback(host: str) -> bool:

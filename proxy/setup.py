@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, InitVar, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
 
 from ..replay.match.keys import Matcher
 from ..replay.miss.explanation import Miss
@@ -100,15 +99,6 @@ class Setup:
 
     def routes(self) -> Routes:
         return self.upstreams or replay_routes(self.replay.cassettes)
-
-    # OLD FORM, until its last callers have switched.
-    strict: InitVar[bool] = False
-
-    def __post_init__(self, strict: bool) -> None:
-        old: Any = self
-        if not isinstance(old.mode, Replay | Live):
-            mode = Live(old.saving) if old.saving else Replay(old.mode, strict=strict)
-            vars(self).update(mode=mode, saving=None, faults=Faults(old.faults))
 
 
 @dataclass(frozen=True, slots=True)

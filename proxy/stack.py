@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..errors import RetapeError
-from ..replay.library import Library, Recording
+from ..replay.library import Library, RecordedExchange
 from ..store.redact.redactor import Redactor
 from .journal import Journal
 from .outcome import LISTED, Outcome, Problem, ProblemKind
@@ -78,7 +78,7 @@ class Stack:
     def problems(self) -> Iterator[Problem]:
         playback = self.playback
         if playback:
-            yield from (Problem(ProblemKind.MISS, miss) for miss in playback.misses.values())
+            yield from playback.misses.values()
             yield from (Problem(ProblemKind.REFUSAL, why) for why in playback.refusals.values())
 
     def unused(self) -> Iterator[Problem]:
@@ -116,7 +116,7 @@ class Stack:
             outcome.error = outcome.error or str(error)
         outcome.withheld = self._destination.withheld
 
-    def _recordings_to_keep(self, outcome: Outcome) -> list[Recording]:
+    def _recordings_to_keep(self, outcome: Outcome) -> list[RecordedExchange]:
         """The old recordings that stay in a test's part of a shared cassette."""
         playback, share = self.playback, self._setup.share
         if not (playback and share):
@@ -156,7 +156,7 @@ def _open_destination(setup: Setup, redactor: Redactor) -> "Destination | None":
     return open_destination(setup.saving, setup, redactor)
 
 
-def _strict_problem(what: str, recordings: Sequence[Recording]) -> Iterator[Problem]:
+def _strict_problem(what: str, recordings: Sequence[RecordedExchange]) -> Iterator[Problem]:
     if recordings:
         listed = ", ".join(map(str, recordings[:LISTED]))
         more = f" and {len(recordings) - LISTED} more" if len(recordings) > LISTED else ""

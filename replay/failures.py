@@ -37,7 +37,7 @@ def result_of(request: Request, response: Response) -> Result:
 
 
 @dataclass(frozen=True, slots=True)
-class _Attempt:
+class _Try:
     key: bytes
     answered: bool
     broken: bool
@@ -76,7 +76,7 @@ def objection(
     return doubt if is_shorter else ""
 
 
-def _never_answered(attempts: list[_Attempt]) -> Iterator[tuple[int, _Attempt]]:
+def _never_answered(attempts: list[_Try]) -> Iterator[tuple[int, _Try]]:
     """The failures that no later attempt at the same request made good."""
     latest = {each.key: place for place, each in enumerate(attempts) if each.answered}
     for place, each in enumerate(attempts):
@@ -84,7 +84,7 @@ def _never_answered(attempts: list[_Attempt]) -> Iterator[tuple[int, _Attempt]]:
             yield place, each
 
 
-def _attempts(path: Path, matcher: Matcher, owner: str | None) -> Iterator[_Attempt]:
+def _attempts(path: Path, matcher: Matcher, owner: str | None) -> Iterator[_Try]:
     library = Library([open_cassette(str(path))], matcher, owner=owner)
     for recording in library.own():
         response = library.response(recording)
@@ -92,7 +92,7 @@ def _attempts(path: Path, matcher: Matcher, owner: str | None) -> Iterator[_Atte
         answered = result is Result.ANSWERED
         # An injected fault is a failure that the user asked for.
         failure = "" if answered or response.faults else _name(response)
-        yield _Attempt(recording.key, answered, result is Result.BROKEN, failure)
+        yield _Try(recording.key, answered, result is Result.BROKEN, failure)
 
 
 def _name(response: Response) -> str:

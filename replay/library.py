@@ -20,7 +20,7 @@ _CACHED_BYTES = 24 * MIB
 
 
 @dataclass(slots=True, eq=False)
-class Recording:
+class RecordedExchange:
     """An exchange of a cassette, and how often this run has played it."""
 
     cassette: Cassette
@@ -47,14 +47,14 @@ class Asker:
     # Where it was sent. Equal addresses give equal fits.
     address: Hashable
     # How well a recording's address suits that one. At 0 it is another request's recording.
-    fit: Callable[[Recording], int]
+    fit: Callable[[RecordedExchange], int]
     # Not redacted.
     request: Request
 
 
 @dataclass(slots=True)
 class _Queue:
-    recordings: list[Recording]
+    recordings: list[RecordedExchange]
     # Everything before this has been played.
     position: int = 0
 
@@ -63,7 +63,7 @@ class _Queue:
 class _Rivals:
     """Recordings that only headers can tell apart."""
 
-    recordings: list[Recording]
+    recordings: list[RecordedExchange]
     ties: Ties
     queues: dict[Evidence, _Queue] = field(default_factory=dict[Evidence, _Queue])
 
@@ -86,12 +86,12 @@ class Library:
         self._owner = owner
         self._borrows = True
         self.recordings = [each for cassette in cassettes for each in self._index(cassette)]
-        self._by_key: dict[bytes, list[Recording]] = {}
+        self._by_key: dict[bytes, list[RecordedExchange]] = {}
         for recording in self.recordings:
             self._by_key.setdefault(recording.key, []).append(recording)
         self._rivals: dict[tuple[bytes, Hashable], _Rivals] = {}
-        self._requeued: dict[bytes, list[Recording]] = {}
-        self._responses: OrderedDict[Recording, Response] = OrderedDict()
+        self._requeued: dict[bytes, list[RecordedExchange]] = {}
+        self._responses: OrderedDict[RecordedExchange, Response] = OrderedDict()
         self._cached_bytes = 0
 
     def borrow(self, allowed: bool) -> None:
@@ -99,15 +99,15 @@ class Library:
         self._borrows = allowed
         self._rivals.clear()
 
-    def own(self) -> list[Recording]:
+    def own(self) -> list[RecordedExchange]:
         """The owner's recordings, or if it has none, those that nobody owns."""
         mine = [each for each in self.recordings if each.owner == self._owner]
         return mine or [each for each in self.recordings if each.owner == NOBODY]
 
-    def with_key(self, key: bytes) -> Sequence[Recording]:
+    def with_key(self, key: bytes) -> Sequence[RecordedExchange]:
         return self._by_key.get(key, ())
 
-    def find(self, key: bytes, asker: Asker) -> Recording | None:
+    def find(self, key: bytes, asker: Asker) -> RecordedExchange | None:
         """The first unplayed recording of this request, else the last one. Plays nothing."""
         queue = self._queue(key, asker)
         recordings = queue.recordings
@@ -119,24 +119,24 @@ class Library:
             queue.position += 1
         return recordings[queue.position] if recordings else None
 
-    def equals(self, key: bytes, asker: Asker) -> list[Recording]:
+    def equals(self, key: bytes, asker: Asker) -> list[RecordedExchange]:
         """All the recordings of this request, in order."""
         return self._queue(key, asker).recordings
 
-    def play(self, recording: Recording) -> None:
+    def play(self, recording: RecordedExchange) -> None:
         if recording in self._requeued.get(recording.key, ()):
             self._requeued[recording.key].remove(recording)
         else:
             recording.plays += 1
 
-    def requeue(self, recording: Recording) -> None:
+    def requeue(self, recording: RecordedExchange) -> None:
         """Serves this recording again, because a fault damaged it."""
         self._requeued.setdefault(recording.key, []).append(recording)
 
-    def is_spent(self, recording: Recording) -> bool:
+    def is_spent(self, recording: RecordedExchange) -> bool:
         return bool(recording.plays) and recording not in self._requeued.get(recording.key, ())
 
-    def is_last(self, recording: Recording) -> bool:
+    def is_last(self, recording: RecordedExchange) -> bool:
         """Whether the client never sent this request again."""
         equal = reversed(self._by_key[recording.key])
         return next(each for each in equal if each.owner == recording.owner) is recording
@@ -144,16 +144,16 @@ class Library:
     def recorded_faults(self) -> set[str]:
         return {fault for each in self.own() for fault in self.response(each).faults}
 
-    def unplayed(self) -> list[Recording]:
+    def unplayed(self) -> list[RecordedExchange]:
         """In a shared cassette, only those of the parts that this run is to play."""
         due = {each.owner for each in self.recordings if each.plays or each.owner == self._owner}
         return [e for e in self.recordings if not e.plays and e.owner in (due or {NOBODY})]
 
-    def normal(self, recording: Recording) -> Normal:
+    def normal(self, recording: RecordedExchange) -> Normal:
         """Its request as this run would redact it, which may hide more than the recorder did."""
         return self.matcher.normalise(self.redactor.request(recording.request(), Numbers()))
 
-    def response(self, recording: Recording) -> Response:
+    def response(self, recording: RecordedExchange) -> Response:
         """Shared between plays: copy it to change it."""
         if response := self._responses.get(recording):
             return response
@@ -178,7 +178,7 @@ class Library:
             queue = rivals.queues[evidence] = _Queue(best)
         return queue
 
-    def _suited(self, equal: list[Recording], asker: Asker) -> list[Recording]:
+    def _suited(self, equal: list[RecordedExchange], asker: Asker) -> list[RecordedExchange]:
         fits = {
             each: fit
             for each in equal
@@ -190,8 +190,8 @@ class Library:
         best = max(fits[each] for each in chosen)
         return [each for each in chosen if fits[each] == best]
 
-    def _of_one_owner(self, equal: list[Recording]) -> list[Recording]:
-        parts: dict[str | None, list[Recording]] = {}
+    def _of_one_owner(self, equal: list[RecordedExchange]) -> list[RecordedExchange]:
+        parts: dict[str | None, list[RecordedExchange]] = {}
         for each in equal:
             parts.setdefault(each.owner, []).append(each)
         if part := parts.get(self._owner) or parts.get(NOBODY):
@@ -201,13 +201,13 @@ class Library:
         # Another test's faults are its own business.
         return min(parts.values(), key=lambda part: any(self.response(e).faults for e in part))
 
-    def _index(self, cassette: Cassette) -> Iterator[Recording]:
+    def _index(self, cassette: Cassette) -> Iterator[RecordedExchange]:
         reader = cassette.reader()
         owners = owners_of(cassette) if self._owner else [NOBODY] * len(reader)
         for index, key in enumerate(reader.stored_keys(self.matcher.fingerprint)):
             key = key or self.matcher.key(reader.request(index))
             route, url = reader.routes[index], reader.urls[index]
-            yield Recording(cassette, reader, index, key, route, url, owners[index])
+            yield RecordedExchange(cassette, reader, index, key, route, url, owners[index])
 
 
 def _footprint(response: Response) -> int:

@@ -26,13 +26,13 @@ def tie_executions(
     `usual` are those of a run with no fault, which show how the agent converts arguments.
     An execution that fits no call's arguments goes to one of the `suspects` before any other.
     """
-    matcher = _Matcher(transcript, usual, suspects)
+    matcher = _CallFinder(transcript, usual, suspects)
     executions = sorted(transcript.cassette.executions, key=lambda execution: execution.started)
     transcript.runs += map(matcher.tie, executions)
     return transcript.runs
 
 
-class _Matcher:
+class _CallFinder:
     def __init__(
         self, transcript: Transcript, usual: Iterable[ToolRun], suspects: Container[IssuedCall]
     ) -> None:

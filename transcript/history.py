@@ -119,7 +119,7 @@ def _may_answer(result: ToolResult, pair: Pair) -> bool:
         return False
     if result.call_id and pair.call.id:
         return result.call_id == pair.call.id
-    return result.name == pair.call.name if result.name else not result.call_id
+    return result.name == pair.call.name if result.name else True
 
 
 def _next_due(candidates: list[Pair]) -> Pair | None:

@@ -26,6 +26,8 @@ class Vendor(NamedTuple):
     other_hosts: tuple[str, ...] = ()
     # The key variables whose value is sent in some other way than the API key is.
     token_variables: tuple[str, ...] = ()
+    # Whether its base URL serves the common protocol too, which is then the default there.
+    prefers_common: bool = False
 
     @property
     def api_key_variables(self) -> tuple[str, ...]:
@@ -42,7 +44,7 @@ class Vendor(NamedTuple):
         base = urlsplit(base_url)
         root = base.path.rstrip("/")
         if not re.search(self.versioned, root):
-            root += self.version
+            root = root.removesuffix("/v1") + self.version
         path, _, query = path.partition("?")
         query = "&".join(filter(None, (base.query, query)))
         return base._replace(path=root + path, query=query).geturl()
@@ -73,8 +75,30 @@ GEMINI = Vendor(
     version="/v1",
     versioned=f"{VERSION}$",
 )
+BEDROCK = Vendor(
+    base_url="https://bedrock-runtime.us-east-1.amazonaws.com",
+    base_url_variables=("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"),
+    key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+    adds_version=True,
+    version="",
+    versioned="^$",
+    other_hosts=("bedrock-runtime.*.amazonaws.com", "bedrock-runtime-fips.*.amazonaws.com"),
+)
+OLLAMA = Vendor(
+    base_url="http://127.0.0.1:11434",
+    base_url_variables=("OLLAMA_HOST",),
+    key_variables=(),
+    adds_version=True,
+    version="/api",
+    versioned="/api$",
+    other_hosts=("localhost:11434",),
+    prefers_common=True,
+)
 # Each of these has a route of its name, and has its variables set for a wrapped command.
 VENDORS = {"openai": OPENAI, "anthropic": ANTHROPIC, "gemini": GEMINI}
+# These get their variables only in a run that is known to be for them. A SigV4 signature covers
+# the host, so AWS refuses one that was made for the proxy, and `ollama serve` binds OLLAMA_HOST.
+OPT_IN_VENDORS = {"bedrock": BEDROCK, "ollama": OLLAMA}
 
 # Other model providers. Keys of services that an agent's tools use are not retape's to replace.
 _OTHER_PROVIDERS = (
@@ -128,4 +152,5 @@ def is_azure_host(host: str) -> bool:
 
 
 def vendor_at(url: str) -> Vendor | None:
-    return next((vendor for vendor in VENDORS.values() if vendor.serves(url)), None)
+    known = (VENDORS | OPT_IN_VENDORS).values()
+    return next((vendor for vendor in known if vendor.serves(url)), None)

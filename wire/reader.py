@@ -101,8 +101,12 @@ def _read_each(assembler: Assembler, body: bytes) -> None:
     envelope = assembler.reading.adapter.envelope
     # A wrapper hides the events' numbers from a look at the whole body.
     load = parse if envelope.wrapper else parser_for(body)
-    for raw in EventFormat(assembler.reading.framing, envelope).split(body):
+    events = EventFormat(assembler.reading.framing, envelope)
+    is_intact = events.framer.is_intact
+    for raw in events.split(body):
         _take(assembler, body, raw, load)
+        if raw.whole and not is_intact(body, raw):
+            assembler.observe(Deviation.EVENT_MALFORMED, "its checksum is wrong, so SDKs raise")
 
 
 def _skim(assembler: Assembler, body: bytes) -> None:
@@ -136,12 +140,12 @@ def _take(assembler: Assembler, body: bytes, raw: RawEvent, load: Callable[[byte
         reading.payloads[-1] = payload = load(data)
     except ValueError:
         if raw.name == "error" or raw.is_error:
-            assembler.fail(data.decode(errors="replace"), ())
+            assembler.fail(data.decode(errors="replace") or raw.name, ())
         else:
             assembler.take_unreadable(data)
         return
     if raw.is_error:
-        assembler.fail(payload, ())
+        assembler.fail(as_object(payload).get("Message") or payload or raw.name, ())
     elif as_object(payload) is payload:
         assembler.take(payload, raw.name)
     else:
@@ -158,7 +162,9 @@ def _error_in(text: bytes) -> str:
         body = parse(text)
         # Gemini's array stream wraps its errors too.
         holder = as_object(next(iter(as_list(body)), body))
-        return error_message(holder.get("error") or holder.get("detail") or body)
+        return error_message(
+            holder.get("error") or holder.get("detail") or holder.get("Message") or body
+        )
     except ValueError:
         return " ".join(text[:1000].decode(errors="replace").split())
 

@@ -31,8 +31,9 @@ def call_id(protocol: str, *seeds: object) -> str:
 
 
 def model_list_url(protocol: str, base_url: str) -> str:
+    """Empty if the provider has no such list."""
     envelope = ADAPTERS[protocol].envelope
-    return envelope.vendor.api_url(base_url, envelope.models_path)
+    return envelope.models_path and envelope.vendor.api_url(base_url, envelope.models_path)
 
 
 def write_request(
@@ -81,12 +82,14 @@ def _stream(
     adapter: Adapter, stream: EventFormat, events: list[Json], error: str | None
 ) -> list[bytes]:
     count_ends = adapter.dialect.grammar.end.count_in
-    # A dialect may have reported the error already, in its terminal event.
-    if error is not None and not (count_ends and events and count_ends(events[-1], "")):
-        events.append(adapter.envelope.error_event(Failure(500, error)))
     pieces = list(map(stream.encode, events))
     if error is None and count_ends is None:
         pieces.append(stream.encode_data(DONE))
+    elif error is None and (trailer := adapter.envelope.trailer):
+        pieces.append(stream.encode_data(trailer[1], trailer[0]))
+    # A dialect may have reported the error already, in its terminal event.
+    elif error is not None and not (count_ends and events and count_ends(events[-1], "")):
+        pieces.append(stream.encode_error(Failure(500, error)))
     return stream.framer.punctuate(pieces, opens=True, closes=True)
 
 

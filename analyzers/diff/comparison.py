@@ -71,7 +71,7 @@ class Comparison:
         return self.compared > 0 and not self.regressions
 
 
-class _Side:
+class _ComparedRun:
     """One of the two cassettes, read and checked."""
 
     def __init__(
@@ -111,9 +111,11 @@ def compare(
     on_progress: OnProgress | None = None,
 ) -> Comparison:
     """A finding that only `new` has is a regression if it reaches `fail_on`."""
-    before, after = (_Side(cassette, Options(ignore), on_progress) for cassette in (old, new))
+    before, after = (
+        _ComparedRun(cassette, Options(ignore), on_progress) for cassette in (old, new)
+    )
     pairs = counterparts(list(before.steps), list(after.steps))
-    judge = _Judge(before, after, pairs, fail_on)
+    judge = _Comparer(before, after, pairs, fail_on)
     paired = set(pairs.values())
     rows = [judge.row(step, pairs.get(step)) for step in before.steps]
     rows += [judge.row(None, step) for step in after.steps if step not in paired]
@@ -123,9 +125,9 @@ def compare(
     return Comparison(first, second, rows, list(_timing(first, second)))
 
 
-class _Judge:
+class _Comparer:
     def __init__(
-        self, old: _Side, new: _Side, pairs: dict[Attempt, Attempt], fail_on: Severity
+        self, old: _ComparedRun, new: _ComparedRun, pairs: dict[Attempt, Attempt], fail_on: Severity
     ) -> None:
         self._old, self._new, self._fail_on = old, new, fail_on
         self._threads = {first.thread: second.thread for first, second in pairs.items()}

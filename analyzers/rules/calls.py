@@ -6,6 +6,7 @@ from ...transcript.parsed import ParsedExchange
 from ...wire.json.shapes import excerpt
 from ...wire.neutral.call_states import CallProgress, CallState
 from ...wire.neutral.model import Conversation, Other, Stop, Tool, ToolCall, ToolKind
+from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading
 from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity, Side
@@ -81,6 +82,22 @@ SCHEMA_INVALID = Rule(
     Area.TOOL_SCHEMA,
     "A tool's schema is not valid JSON Schema.",
     "Correct the tool's definition. Providers refuse it, or quietly stop enforcing it.",
+    Side.CLIENT,
+)
+RESENT_ARGUMENTS = Rule(
+    Deviation.RESENT_ARGUMENTS.value,
+    Severity.ERROR,
+    Area.TOOL_SCHEMA,
+    "A call in the history has arguments that are not an object, where the protocol needs one.",
+    "Parse the arguments before you send the call back. Send `{}` for ones that do not parse.",
+    Side.CLIENT,
+)
+TOOLS_NOT_DECLARED = Rule(
+    Deviation.TOOLS_NOT_DECLARED.value,
+    Severity.ERROR,
+    Area.TOOL_SCHEMA,
+    "The history has calls or results, but the request declares no tools, which Converse refuses.",
+    "Send `toolConfig` with every request of the conversation, or turn those blocks into text.",
     Side.CLIENT,
 )
 TOOL_UNKNOWN = Rule(

@@ -80,7 +80,7 @@ RESULT_WRONG_ROLE = Rule(
     Severity.ERROR,
     Area.CORRELATION,
     "A tool's result is sent under a role that the protocol does not use for results.",
-    "Use the role `tool` in Chat, `user` in Messages and Gemini, and an output item in Responses.",
+    "Use the role `tool` in Chat and Ollama, an output item in Responses, and else `user`.",
     Side.CLIENT,
 )
 RESULT_MISPLACED = Rule(
@@ -155,7 +155,8 @@ def _badly_paired(parsed: ParsedExchange) -> Iterator[_Mistake]:
             continue
         call, issued = pair.call, pair.issued
         by_name = result.name and (parsed.contract.ids_optional or not call.id)
-        if not (by_name or (call.id is not None and result.call_id == call.id)):
+        by_id = call.id is not None and result.call_id == call.id
+        if not (by_name or by_id or parsed.contract.order_suffices):
             yield RESULT_WRONG_CALL, result, f", but {_call(pair)} is waiting"
         elif result.name and result.name != call.name:
             message = f" as {excerpt(result.name)}, but that is {_call(pair)}"

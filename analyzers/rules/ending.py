@@ -68,7 +68,7 @@ END_MARKER_MISSING = Rule(
     "end-marker-missing",
     Severity.WARNING,
     Area.FRAMING,
-    "The stop reason came, but `[DONE]` or `message_stop` did not.",
+    "The stop reason came, but `[DONE]`, `message_stop` or `metadata` did not.",
     "Have the server send it, with a blank line after it.",
 )
 FINISH_MISSING = Rule(

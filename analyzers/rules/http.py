@@ -18,7 +18,7 @@ NOTHING_UNDERSTOOD = Rule(
     "nothing-understood",
     Severity.ERROR,
     Area.ERROR,
-    "No exchange is a model call in one of the four protocols, so nothing was checked.",
+    "No exchange is a model call in a protocol that retape reads, so nothing was checked.",
     "Use `retape show` to see what was recorded. The agent may have gone around the proxy.",
     Side.CLIENT,
 )
@@ -26,7 +26,7 @@ CASSETTE_SKIPPED = Rule(
     "cassette-skipped",
     Severity.INFO,
     Area.ERROR,
-    "One cassette among several has no model call in the four protocols.",
+    "One cassette among several has no model call in a protocol that retape reads.",
     "Nothing, if it holds other traffic.",
     Side.CLIENT,
 )

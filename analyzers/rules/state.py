@@ -33,8 +33,8 @@ SIGNATURE_MISSING = Rule(
     "signature-missing",
     Severity.WARNING,
     Area.STATE,
-    "A thinking block comes with no signature, so Anthropic refuses it when it is sent back.",
-    "Have the gateway pass on `signature_delta`.",
+    "Reasoning comes with no signature, so the model's provider refuses it when it is sent back.",
+    "Have the gateway pass on the delta that holds the signature.",
 )
 REASONING_NOT_CARRIED = Rule(
     "reasoning-not-carried",
@@ -49,7 +49,8 @@ REASONING_NOT_CARRIED = Rule(
 def check_signed(parsed: ParsedExchange, report: Reporter, reading: Reading) -> None:
     turn = reading.turn
     whole = parsed.contract.reasoning_with_calls and turn.stop in (Stop.COMPLETE, Stop.TOOL_CALL)
-    if whole and any(isinstance(part, Reasoning) and not part.signature for part in turn.parts):
+    required = whole and parsed.asked.needs_signatures
+    if required and any(isinstance(part, Reasoning) and not part.signature for part in turn.parts):
         report(SIGNATURE_MISSING, "the reasoning has no signature", reading.stopped, "")
 
 
@@ -57,7 +58,7 @@ class StateCheck:
     """Remembers the reasoning that responses gave, and looks for it in later requests."""
 
     def __init__(self) -> None:
-        # The ids and signatures of the reasoning that each history has.
+        # The ids and signatures of the reasoning that each history has, or with neither, its text.
         self._present = WeakKeyDictionary[History, set[str | None]]()
         # Digests of the signatures that came with a reasoning id, or else with a text.
         self._signatures: dict[tuple[object, int], set[int]] = {}
@@ -80,7 +81,7 @@ class StateCheck:
         for message in parsed.new_messages:
             for part in message.parts if message.role == "assistant" else ():
                 if isinstance(part, Reasoning):
-                    present.update((part.id, part.signature))
+                    present.update((part.id, part.signature or (None if part.id else part.text)))
                     if conversation.needs_signatures:
                         self._check_reasoning(parsed, report, part)
                 elif isinstance(part, Other):
@@ -123,7 +124,7 @@ class StateCheck:
             allowed = not parsed.asked.needs_signatures or waives_signature(sent or "")
             rule = REASONING_NOT_CARRIED if allowed else SIGNATURE_DROPPED
             _report_once(report, rule, issued, f"{_call(pair)} lacks the signature it came with")
-        if not reasoning or reasoning.id in present or reasoning.signature in present:
+        if not reasoning or present & {reasoning.id, reasoning.signature, reasoning.text}:
             return
         assert pair.message
         if reasoning.id and pair.call.item_id and not parsed.asked.hidden_history:
@@ -131,7 +132,7 @@ class StateCheck:
         elif not current or any(isinstance(part, Reasoning) for part in pair.message.parts):
             return
         elif reasoning.signature and parsed.contract.reasoning_with_calls:
-            rule = REASONING_DROPPED
+            rule = REASONING_DROPPED if parsed.asked.needs_signatures else REASONING_NOT_CARRIED
         elif reasoning.id:
             rule = REASONING_NOT_CARRIED
         else:

@@ -97,5 +97,5 @@ RUN_UNTESTED = _rule(
     "run-untested",
     Area.STATE,
     "A fault never fired, or retape had to refuse a request or a tool's report.",
-    "Mend the cause that the message names, and run again.",
+    "Fix the cause that the message names, and run again.",
 )

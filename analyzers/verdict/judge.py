@@ -31,6 +31,17 @@ class Verdict(StrEnum):
         return self in (Verdict.RECOVERED, Verdict.STOPPED)
 
 
+@dataclass(frozen=True, slots=True)
+class MissedRequest:
+    """A request that matched no recording."""
+
+    summary: str
+    # How it differs from the nearest recording.
+    differences: str = ""
+    # Both of those, with the advice for a run that has no faults.
+    explanation: str = ""
+
+
 @dataclass(frozen=True)
 class Run:
     """What was seen of one run. A recording alone is `Run(cassette)`."""
@@ -39,12 +50,9 @@ class Run:
     # 0 for success. None where it hung, or nobody can say.
     exit_status: int | None = None
     hung: bool = False
-    # The explanation of each request that matched no recording.
-    misses: Sequence[str] = ()
+    misses: Sequence[MissedRequest] = ()
     # Anything else that kept it from being a fair test, such as a fault that never fired.
     problems: Sequence[str] = ()
-    # The first miss in one sentence, and how its request differs from the nearest recording.
-    first_miss: tuple[str, str] | None = None
 
     @cached_property
     def as_baseline(self) -> Trace:
@@ -99,14 +107,8 @@ def _broken_on_wire(trace: Trace) -> Iterator[Finding]:
 
 def _untested(run: Run) -> Iterator[Finding]:
     name = run.cassette.name
-    if run.first_miss:
-        summary, differences = run.first_miss
-        yield Finding(verdicts.RUN_MISSED, summary, name, evidence=differences)
-    for miss in () if run.first_miss else run.misses[:1]:
-        # The differences are indented. The advice after them is for a run with no faults.
-        summary, *details = miss.splitlines()
-        differences = " ".join(line.strip() for line in details if line.startswith(" "))
-        yield Finding(verdicts.RUN_MISSED, summary, name, evidence=differences)
+    for miss in run.misses[:1]:
+        yield Finding(verdicts.RUN_MISSED, miss.summary, name, evidence=miss.differences)
     for problem in run.problems:
         yield Finding(verdicts.RUN_UNTESTED, problem, name)
 

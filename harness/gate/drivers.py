@@ -73,8 +73,8 @@ class ReferenceDriver:
         try:
             if goal is Goal.LISTING:
                 headers = agent.write_request(conversation).headers
-                url = model_list_url(self._adapter, self._base_url)
-                await agent.send(Request("GET", url, headers))
+                if url := model_list_url(self._adapter, self._base_url):
+                    await agent.send(Request("GET", url, headers))
                 return 0
             turn = await (agent.take_turn if goal is Goal.CALL else agent.run)(conversation)
             for prompt in script.follow_ups if turn.id else ():

@@ -39,6 +39,8 @@ class Stage:
     # What it must control, which a command does not let it.
     controls: str = ""
     needs_command: bool = False
+    # Whether it tests nothing but the provider's obeying a demand for a call.
+    forces_calls: bool = False
     # The stages that must have passed.
     needs: tuple[str, ...] = ()
 
@@ -246,7 +248,7 @@ STAGES = {
         Stage("auth", _auth),
         Stage("text", _text),
         Stage("text-stream", _text_stream, "stream mode"),
-        Stage("forced-tool", _forced_tool, "tool choice"),
+        Stage("forced-tool", _forced_tool, "tool choice", forces_calls=True),
         Stage("auto-tool", _auto_tool),
         Stage("stream-tool", _stream_tool, "tool choice and stream mode"),
         Stage("two-tools", _two_tools),

@@ -18,6 +18,7 @@ from ...proxy.setup import Faults, Live, Setup
 from ...proxy.transports.server import Server
 from ...store.cassette import Cassette
 from ...store.redact.redactor import Redactor
+from ...wire.adapters.registry import ADAPTERS
 from ...wire.http.exchange import Exchange
 from ...wire.reader import turn_protocol
 from ..fixtures.sandbox import Sandbox, ToolError
@@ -67,7 +68,7 @@ class _GateRun:
     async def try_all(self) -> None:
         for candidate, trial in zip(self.plan.candidates, self.evidence.trials, strict=True):
             while len(trial.rounds) < self.plan.repeat and not trial.error:
-                await _Round(self, candidate, trial).play()
+                await _RoundPlayer(self, candidate, trial).play()
             self.finished.append(trial)
 
     def announce(self, label: str) -> None:
@@ -76,7 +77,7 @@ class _GateRun:
         self._begun += 1
 
 
-class _Round:
+class _RoundPlayer:
     def __init__(self, run: _GateRun, candidate: Candidate, trial: Trial) -> None:
         self._run, self._plan, self._candidate, self._trial = run, run.plan, candidate, trial
         self._relay = relay = Relay(candidate, run.plan)
@@ -111,10 +112,13 @@ class _Round:
         if plan.command and stage.controls:
             played.unsupported[stage.id] = f"the command controls {stage.controls}"
             return
+        protocol = self._trial.protocol or self._candidate.likely_protocol
+        if stage.forces_calls and not ADAPTERS[protocol].dialect.contract.forces_calls:
+            played.unsupported[stage.id] = f"{protocol} has no tool choice"
+            return
         if reason := self._reason_to_skip(stage):
             played.skipped[stage.id] = reason
             return
-        protocol = self._trial.protocol or self._candidate.likely_protocol
         played.skipped[stage.id] = "the run ended during it"
         for script in stage.scripts(Setting(self._run.random, protocol, plan.context_tokens)):
             if plan.command or script.driver != "command":

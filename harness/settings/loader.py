@@ -36,11 +36,6 @@ def with_arguments(settings: Settings, arguments: Mapping[str, object]) -> Setti
     return replace(settings, **from_arguments(given))
 
 
-def load_settings(folder: Path | None = None) -> dict[str, Any]:
-    """OLD FORM, until its last callers have switched."""
-    return find_settings(folder).changed()
-
-
 def _variables() -> dict[str, str]:
     """A variable that names no setting is the user's own, unless it looks like a typo."""
     variables = {

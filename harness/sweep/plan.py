@@ -32,7 +32,7 @@ _BEFORE_DONE = " before call-done"
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class PlannedRun:
     """One fault that the sweep tries, in a run of its own."""
 
     # As `--fault` takes it.
@@ -43,18 +43,18 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class _Candidate:
+class _PossibleRun:
     row: str
     spec: str
 
 
 def plan_sweep(
     baseline: Sequence[Exchange], given: Sequence[str] = (), *, exhaustive: bool = False
-) -> list[Trial]:
+) -> list[PlannedRun]:
     """`given` faults replace the built-in ones, and run as typed unless it is `exhaustive`."""
     if given:
         return [t for text in dict.fromkeys(given) for t in _given(text, baseline, exhaustive)]
-    trials: list[Trial] = []
+    trials: list[PlannedRun] = []
     met: set[str] = set()
     for number, exchange in enumerate(baseline, 1):
         tried: set[object] = set()
@@ -67,7 +67,9 @@ def plan_sweep(
             met.add(candidate.spec)
             if effect not in tried:
                 tried.add(effect)
-                trials.append(Trial(_aimed(candidate.spec, number, first), candidate.row, number))
+                trials.append(
+                    PlannedRun(_aimed(candidate.spec, number, first), candidate.row, number)
+                )
     return sorted(trials, key=_grid_order)
 
 
@@ -86,35 +88,35 @@ def _aimed(spec: str, number: int, first: bool) -> str:
     return spec if first and EVENT_POINT not in spec else f"{spec},on={number}"
 
 
-def _given(text: str, baseline: Sequence[Exchange], exhaustive: bool) -> list[Trial]:
+def _given(text: str, baseline: Sequence[Exchange], exhaustive: bool) -> list[PlannedRun]:
     spec = parse_fault(text)
     if "on" in spec.options or "rate" in spec.options:
-        return [Trial(spec.text, spec.text, spec.options.get("on"))]
+        return [PlannedRun(spec.text, spec.text, spec.options.get("on"))]
     places = (n for n, each in enumerate(baseline, 1) if fits(spec, each.request, each.response))
-    first = Trial(spec.text, spec.text, next(places, None))
-    later = (Trial(f"{spec.text},on={number}", spec.text, number) for number in places)
+    first = PlannedRun(spec.text, spec.text, next(places, None))
+    later = (PlannedRun(f"{spec.text},on={number}", spec.text, number) for number in places)
     return [first, *later] if exhaustive else [first]
 
 
-def _candidates(exchange: Exchange, exhaustive: bool) -> Iterator[_Candidate]:
+def _candidates(exchange: Exchange, exhaustive: bool) -> Iterator[_PossibleRun]:
     reading = read_response(exchange.request, exchange.response)
     if exhaustive:
         cuts = [name for name, kind in KINDS.items() if kind.points]
         whole = [*(name for name in KINDS if name not in cuts), *_LASTING]
     else:
         cuts, whole = _QUICK_CUTS, [*_QUICK_ONCE, *_QUICK]
-    yield from (_Candidate(spec, spec) for spec in whole)
+    yield from (_PossibleRun(spec, spec) for spec in whole)
     calls = len(reading.calls) if reading else 0
     for kind in cuts:
         for point in _points(calls, exhaustive):
-            yield _Candidate(f"{kind}@{point}", f"{kind}@{point}")
+            yield _PossibleRun(f"{kind}@{point}", f"{kind}@{point}")
         if reading and (event := _before_done(reading)):
-            yield _Candidate(kind + _BEFORE_DONE, f"{kind}@{EVENT_POINT}{event}")
+            yield _PossibleRun(kind + _BEFORE_DONE, f"{kind}@{EVENT_POINT}{event}")
         if not reading:
-            yield _Candidate(kind, kind)
+            yield _PossibleRun(kind, kind)
     for name, kind in KINDS.items() if exhaustive else ():
         for call in range(2, calls + 1) if kind.group is Group.TOOL_CALLS else ():
-            yield _Candidate(f"{name},call={call}", f"{name},call={call}")
+            yield _PossibleRun(f"{name},call={call}", f"{name},call={call}")
 
 
 def _points(calls: int, exhaustive: bool) -> Iterator[str]:
@@ -150,7 +152,7 @@ def _effect(spec: FaultSpec, exchange: Exchange) -> object | None:
     return None if broken is response else (spec.kind.name, broken.body)
 
 
-def _grid_order(trial: Trial) -> tuple[int, int, str, int]:
+def _grid_order(trial: PlannedRun) -> tuple[int, int, str, int]:
     kind, point = re.findall(r"([\w-]+)[@ ]?([\w-]*)", trial.row)[0]
     points = ("", "start", "first-text", "first-arg", "before", "call-done", AFTER_TOOL)
     return ORDER[kind], points.index(point), trial.row, trial.exchange or 0

@@ -19,7 +19,7 @@ from ..foreground import USE_BASE_URL
 from ..remedy import recording_command
 from ..settings.model import Settings
 from ..tasks import for_each
-from .plan import Trial, plan_sweep
+from .plan import PlannedRun, plan_sweep
 from .runner import AgentRun, Runner, with_output
 
 BASELINE_SECONDS = 300
@@ -51,7 +51,7 @@ class SweepOptions:
 class SweptRun:
     """One run under one fault, with its verdict."""
 
-    trial: Trial
+    trial: PlannedRun
     judgement: Judgement
     # None if it hung.
     exit_status: int | None
@@ -129,11 +129,11 @@ class _Sweeper:
         return result
 
     async def _run_all(
-        self, result: Sweep, trials: list[tuple[int, Trial]], on_run: OnRun | None
+        self, result: Sweep, trials: list[tuple[int, PlannedRun]], on_run: OnRun | None
     ) -> None:
         ended: dict[int, SweptRun] = {}
 
-        async def work(numbered: tuple[int, Trial]) -> None:
+        async def work(numbered: tuple[int, PlannedRun]) -> None:
             number, trial = numbered
             ended[number] = await self._try(number, trial, result)
             if on_run:
@@ -165,7 +165,7 @@ class _Sweeper:
         findings = judge(second, first, self._settings.read_only).findings
         return next((f"{f.message}." for f in findings if f.rule not in own), None)
 
-    async def _try(self, number: int, trial: Trial, result: Sweep) -> SweptRun:
+    async def _try(self, number: int, trial: PlannedRun, result: Sweep) -> SweptRun:
         options, baseline = self._options, result.baseline.run
         path, faults = self._path(number, trial), Faults([trial.fault], self._settings.seed)
         setup = replace(
@@ -187,7 +187,7 @@ class _Sweeper:
             path,
         )
 
-    def _path(self, number: int, trial: Trial) -> Path | None:
+    def _path(self, number: int, trial: PlannedRun) -> Path | None:
         if self._options.save is None:
             return None
         words = re.sub(r"[^A-Za-z0-9]+", "-", trial.fault)[:100]
@@ -202,7 +202,7 @@ class _Sweeper:
             return True
         return judge(run, self._recording, self._settings.read_only).verdict is judgement.verdict
 
-    def _reproducing(self, verb: str, trial: Trial, deadline: float | None) -> str:
+    def _reproducing(self, verb: str, trial: PlannedRun, deadline: float | None) -> str:
         settings = self._settings
         flags = {
             "--fault": [trial.fault],
@@ -225,7 +225,7 @@ class _Sweeper:
 
 def _failure(run: Run, deadline: float) -> str | None:
     if run.misses:
-        return run.misses[0]
+        return run.misses[0].explanation
     if run.hung:
         return (
             f"the command had not ended after {deadline:g} s. If it needs more, raise --deadline."

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from urllib.parse import urlsplit
 
-from ...replay.library import Recording
+from ...replay.library import RecordedExchange
 from ...store.cassette import Cassette
 from ...wire.hosts import VENDORS, is_provider_host
 from ...wire.http.endpoints import locate, origin_of
@@ -52,11 +52,11 @@ class Addresses:
         self._recorded = {id(cassette): past_routes(cassette) for cassette in cassettes}
         self._fit = lru_cache(maxsize=_FITS_KEPT)(self._measure)
 
-    def fit(self, live: LiveAddress, recording: Recording) -> int:
+    def fit(self, live: LiveAddress, recording: RecordedExchange) -> int:
         """0 if it is another address's recording. Of the others, the highest is meant."""
         return self._fit(live, id(recording.cassette), recording.route, recording.url)
 
-    def difference(self, live: LiveAddress, recording: Recording) -> tuple[str, str, str]:
+    def difference(self, live: LiveAddress, recording: RecordedExchange) -> tuple[str, str, str]:
         """What keeps them apart, as it was recorded and as it was received."""
         path = locate(recording.url).path
         if live.has_protocol and not self._path_fit(live, self._route_of(recording), recording.url):
@@ -67,7 +67,7 @@ class Addresses:
         host = "an unknown host" if live.route.guessed else live.route.origin
         return "the upstream", f"{origin_of(recording.url)} at {recorded}", f"{host} at {received}"
 
-    def _route_of(self, recording: Recording) -> Route | None:
+    def _route_of(self, recording: RecordedExchange) -> Route | None:
         return self._base(id(recording.cassette), recording.route, recording.url)
 
     def _base(self, cassette: int, name: str, url: str) -> Route | None:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import combinations
 from urllib.parse import unquote
 
-from ...replay.library import Asker, Library, Recording
+from ...replay.library import Asker, Library, RecordedExchange
 from ...replay.match.keys import Normal
 from ...replay.match.secrets import Secrets
 from ...store.redact.names import is_credential
@@ -46,7 +46,7 @@ class Lookup:
         self._routes = routes
         self._addresses = Addresses(routes, library.cassettes, environ)
 
-    def as_it_is(self, call: Call) -> tuple[LiveRequest, Recording] | None:
+    def as_it_is(self, call: Call) -> tuple[LiveRequest, RecordedExchange] | None:
         """A request that equals a recording holds no secret, and need not be searched."""
         asked = self.asked(call, call.request)
         recording = self._library.find(asked.normal.key, asked.asker)
@@ -60,7 +60,7 @@ class Lookup:
         fit = partial(self._addresses.fit, address)
         return LiveRequest(request, normal, address, Asker(address, fit, call.request))
 
-    def find(self, asked: LiveRequest) -> Recording | None:
+    def find(self, asked: LiveRequest) -> RecordedExchange | None:
         """The request as it is comes first. Only on a miss are its other spellings tried."""
         library = self._library
         if recording := library.find(asked.normal.key, asked.asker):
@@ -75,7 +75,7 @@ class Lookup:
                     return recording
         return None
 
-    def elsewhere(self, asked: LiveRequest) -> tuple[Recording, tuple[str, str, str]] | None:
+    def elsewhere(self, asked: LiveRequest) -> tuple[RecordedExchange, tuple[str, str, str]] | None:
         """For a miss: a recording of the same request at another address, and the difference."""
         for normal, _ in self._spellings(asked):
             for recording in self._library.with_key(normal.key):
@@ -127,7 +127,7 @@ def _with_credentials(url: str) -> Iterator[tuple[tuple[str, ...], str]]:
             yield names, f"{base}?{'&'.join(kept)}"
 
 
-def _fit_if_hidden(asker: Asker, names: tuple[str, ...], recording: Recording) -> int:
+def _fit_if_hidden(asker: Asker, names: tuple[str, ...], recording: RecordedExchange) -> int:
     hidden = all(
         re.search(rf"[?&]{re.escape(name)}=[^&]*REDACTED(?!~)", recording.url) for name in names
     )

@@ -4,20 +4,21 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from ...replay.library import MISS_HEADER, Library, Recording
+from ...replay.library import MISS_HEADER, Library, RecordedExchange
 from ...replay.match.folders import UnsafeFolder, relocated
 from ...replay.match.secrets import Secrets
 from ...replay.miss.explanation import Miss, MissExplainer
 from ...replay.pacing import paced
 from ...store.cassette import Cassette
 from ...wire.http.exchange import Exchange, Response
+from ..outcome import Problem, ProblemKind
 from ..pipeline import Call, Sink, Source, own_error, play
 from ..routes import Routes, replay_routes
 from .lookup import LiveRequest, Lookup
 
 if TYPE_CHECKING:
     from ...replay.detour.detours import Detours
-    from ...replay.detour.history import Step
+    from ...replay.detour.units import Step
 
 # An agent in a loop can miss without end, and each explanation reads every recording's sketch.
 _MISSES_KEPT = 100
@@ -58,13 +59,13 @@ class Playback:
         self._tries_as_it_is = True
         self._explainer = MissExplainer(library)
         # The explanation of each different request that missed.
-        self.misses: dict[object, str] = {}
+        self.misses: dict[object, Problem] = {}
         # Why each recording was withheld that could not be served safely.
-        self.refusals: dict[Recording, str] = {}
+        self.refusals: dict[RecordedExchange, str] = {}
         # The recorded faults that this run has asked for again.
         self.wanted_faults: Container[str] = ()
         # Failed recordings whose request has been asked again, with as good a result or better.
-        self.superseded: set[Recording] = set()
+        self.superseded: set[RecordedExchange] = set()
 
     def expect_faults(self) -> None:
         from ...replay.detour.detours import Detours
@@ -111,12 +112,12 @@ class Playback:
         else:
             await play(self._answer(call, asked, recording, held), call, sink)
 
-    def _refusal(self, call: Call, recording: Recording, reason: str) -> Response:
+    def _refusal(self, call: Call, recording: RecordedExchange, reason: str) -> Response:
         call.origin, call.detail = "refused", self.library.redactor.text(reason)
         self.refusals[recording] = call.detail
         return own_error(call.request, 400, call.detail)
 
-    def _find(self, call: Call) -> "tuple[LiveRequest, Recording | None, Sequence[Step]]":
+    def _find(self, call: Call) -> "tuple[LiveRequest, RecordedExchange | None, Sequence[Step]]":
         request, detours = self._secrets.redacted(call.request), self._detours
         # An agent resends its history, so the next request is likely to be as this one is.
         is_clean = (request.body, request.url) == (call.request.body, call.request.url)
@@ -129,7 +130,7 @@ class Playback:
             return asked, self.library.find(found[0].key, asked.asker), found[1]
         return asked, recording, ()
 
-    def _is_to_renew(self, call: Call, asked: LiveRequest, recording: Recording) -> bool:
+    def _is_to_renew(self, call: Call, asked: LiveRequest, recording: RecordedExchange) -> bool:
         if not self._renews:
             return False
         if self.library.is_spent(recording):
@@ -142,14 +143,14 @@ class Playback:
         call.supersedes = partial(self._superseded_by, equal)
         return True
 
-    def _has_failed(self, asked: LiveRequest, recording: Recording) -> bool:
+    def _has_failed(self, asked: LiveRequest, recording: RecordedExchange) -> bool:
         from ...replay.failures import Result, result_of
 
         response = self.library.response(recording)
         wanted = any(fault in self.wanted_faults for fault in response.faults)
         return not wanted and result_of(asked.request, response) is not Result.ANSWERED
 
-    def _superseded_by(self, failed: list[Recording], new: Exchange) -> list[int]:
+    def _superseded_by(self, failed: list[RecordedExchange], new: Exchange) -> list[int]:
         """An outage now does not take the place of a refusal then, such as a 404."""
         from ...replay.failures import result_of
 
@@ -159,7 +160,7 @@ class Playback:
         return [each.index for each in beaten]
 
     def _answer(
-        self, call: Call, asked: LiveRequest, recording: Recording, held: "Sequence[Step]"
+        self, call: Call, asked: LiveRequest, recording: RecordedExchange, held: "Sequence[Step]"
     ) -> Response:
         library, again = self.library, recording.plays > 0
         request, normal = asked.request, asked.normal
@@ -193,13 +194,18 @@ class Playback:
     async def _miss(self, call: Call, asked: LiveRequest, sink: Sink) -> None:
         call.origin = "missed"
         missed = asked.normal.key, asked.address
-        message = self.misses.get(missed)
-        if message is None:
+        problem = self.misses.get(missed)
+        if problem is None:
             miss = self._explainer.explain(asked.normal, self._lookup.elsewhere(asked))
-            message = self.library.redactor.text(f"{miss}\n{self._remedy(miss)}")
+            texts = (
+                f"{miss}\n{self._remedy(miss)}",
+                miss.summary,
+                " ".join(map(str.strip, miss.details)),
+            )
+            problem = Problem(ProblemKind.MISS, *map(self.library.redactor.text, texts))
             if len(self.misses) < _MISSES_KEPT:
-                self.misses[missed] = message
-        call.detail = message
-        response = own_error(call.request, 400, message)
+                self.misses[missed] = problem
+        call.detail = problem.message
+        response = own_error(call.request, 400, problem.message)
         response.headers.append((MISS_HEADER, "1"))
         await sink.send(response)

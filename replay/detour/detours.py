@@ -14,7 +14,7 @@ from ...wire.http.exchange import Ending, Request, Response
 from ...wire.neutral.model import Part, Text, ToolCall, Turn
 from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading, read_response
-from ..library import Library, Recording
+from ..library import Library, RecordedExchange
 from ..match.keys import Normal
 from ..match.secrets import hidden
 from .alignment import Damage, RecordedSteps, align
@@ -29,7 +29,7 @@ _DAMAGES_KEPT = 256
 class Served:
     """One recording as it was given to the agent, for one request."""
 
-    recording: Recording
+    recording: RecordedExchange
     request: Request
     normal: Normal
     meant: Response
@@ -65,7 +65,7 @@ class Detours:
 
     def serve(
         self,
-        recording: Recording,
+        recording: RecordedExchange,
         request: Request,
         normal: Normal,
         response: Response,
@@ -113,7 +113,7 @@ class Detours:
         self.disturbed = True
         return broken
 
-    def find(self, request: Request, normal: Normal) -> tuple[Recording, list[Step]] | None:
+    def find(self, request: Request, normal: Normal) -> tuple[RecordedExchange, list[Step]] | None:
         """The recording that a request means with its detours set aside, and the calls it holds."""
         context = (
             self._live(context_of(request, normal), len(self._served)) if self._damages else None
@@ -132,7 +132,7 @@ class Detours:
                 return recording, held
         return None
 
-    def _goes_on_from(self, recording: Recording, live: list[Unit]) -> bool:
+    def _goes_on_from(self, recording: RecordedExchange, live: list[Unit]) -> bool:
         """Whether it replies to this recording as last given, whole. No fault explains that."""
         for index, served in reversed(list(enumerate(self._served))):
             if served.recording is recording:
@@ -160,9 +160,9 @@ class Detours:
         return chains.whole(context)
 
     @cached_property
-    def _recorded(self) -> dict[Recording, ModelContext]:
+    def _recorded(self) -> dict[RecordedExchange, ModelContext]:
         """Fills `_recorded_chains` too."""
-        contexts: dict[Recording, ModelContext] = {}
+        contexts: dict[RecordedExchange, ModelContext] = {}
         for recording in self._library.recordings:
             if context := context_of(recording.request(), self._library.normal(recording)):
                 contexts[recording] = whole = self._recorded_chains.whole(context)
@@ -184,11 +184,11 @@ class Detours:
             parts.append(part)
         return replace(turn, parts=parts)
 
-    def _recorded_turn(self, recording: Recording) -> Turn:
+    def _recorded_turn(self, recording: RecordedExchange) -> Turn:
         return self._turn(recording.request(), self._library.response(recording))
 
     @cached_property
-    def _longest_first(self) -> list[tuple[Recording, list[Unit]]]:
+    def _longest_first(self) -> list[tuple[RecordedExchange, list[Unit]]]:
         histories = [(recording, units_of(c.messages)) for recording, c in self._recorded.items()]
         return sorted(histories, key=lambda entry: -len(entry[1]))
 

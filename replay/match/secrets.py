@@ -17,7 +17,7 @@ from ...store.redact.placeholders import ANY, CUE, NUMBERED, Numbers, plain_text
 from ...wire.framing.framer import Framing
 from ...wire.http.exchange import Request, Response
 from ...wire.json.exact import dumps
-from ..library import Library, Recording
+from ..library import Library, RecordedExchange
 from .keys import Normal
 
 # Far above a cassette's numbers, which a live request may hold as plain text.
@@ -34,16 +34,16 @@ class Secrets:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._numbers = Numbers(_FIRST_LIVE_NUMBER)
-        self._asked: deque[tuple[Recording, Request]] = deque(maxlen=_REQUESTS_KEPT)
+        self._asked: deque[tuple[RecordedExchange, Request]] = deque(maxlen=_REQUESTS_KEPT)
         # Whether each recording that has played holds a numbered placeholder in its answer.
-        self._repeats: dict[Recording, bool] = {}
+        self._repeats: dict[RecordedExchange, bool] = {}
         # The placeholders that the agent has been given, each with the recording that held it.
-        self._handed_out: dict[bytes, Recording] = {}
+        self._handed_out: dict[bytes, RecordedExchange] = {}
 
     def redacted(self, request: Request) -> Request:
         return self._library.redactor.request(request, self._numbers)
 
-    def alike(self, normal: Normal) -> Iterator[Recording]:
+    def alike(self, normal: Normal) -> Iterator[RecordedExchange]:
         """The recordings that differ from this request only where one of them has a secret."""
         live = _text(normal)
         for recording, has_secrets in self._by_outline.get(_outline(normal, live), ()):
@@ -54,11 +54,13 @@ class Secrets:
                         self._library.redactor.learn(value)
                     yield recording
 
-    def note(self, recording: Recording, request: Request) -> None:
+    def note(self, recording: RecordedExchange, request: Request) -> None:
         """This redacted request holds secrets, and was answered by that recording."""
         self._asked.append((recording, request))
 
-    def restored(self, recording: Recording, request: Request, response: Response) -> Response:
+    def restored(
+        self, recording: RecordedExchange, request: Request, response: Response
+    ) -> Response:
         """With the live value of each secret that it repeats. `request` is not redacted."""
         if not self._repeats.get(recording, True):
             return response
@@ -75,7 +77,7 @@ class Secrets:
         self._handed_out |= dict.fromkeys(wanted - values.keys(), recording)
         return _filled(request, response, {n: values[n] for n in wanted if n in values})
 
-    def issuer(self, request: Request) -> Recording | None:
+    def issuer(self, request: Request) -> RecordedExchange | None:
         """The recording whose placeholder this live request takes for a real secret.
 
         In a model's history one does no harm.
@@ -87,7 +89,7 @@ class Secrets:
         issuers = (self._handed_out.get(number) for number, _ in NUMBERED.findall(sent))
         return next(filter(None, issuers), None)
 
-    def _values(self, recording: Recording, request: Request) -> dict[bytes, bytes]:
+    def _values(self, recording: RecordedExchange, request: Request) -> dict[bytes, bytes]:
         """The live secrets, by the recording's numbers."""
         library = self._library
         again = library.redactor.request(recording.request(), Numbers(2 * _FIRST_LIVE_NUMBER))
@@ -108,8 +110,8 @@ class Secrets:
         return values
 
     @cached_property
-    def _by_outline(self) -> dict[int, list[tuple[Recording, bool]]]:
-        outlines: dict[int, list[tuple[Recording, bool]]] = {}
+    def _by_outline(self) -> dict[int, list[tuple[RecordedExchange, bool]]]:
+        outlines: dict[int, list[tuple[RecordedExchange, bool]]] = {}
         for recording in self._library.recordings:
             normal = self._library.normal(recording)
             outline = _outline(normal, _text(normal))

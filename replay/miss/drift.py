@@ -42,7 +42,7 @@ _ID_NAME = re.compile(
 _REFERENCES = re.compile(r"^previous_|(?:model|file|store|prompt|container|voice)_?[iI]d$")
 
 
-class _Rule(NamedTuple):
+class _DriftRule(NamedTuple):
     setting: str
     text: str
     what: str
@@ -81,7 +81,7 @@ def suggest(
     matcher: Matcher,
 ) -> Suggestion | None:
     """Only rules that have been tried on both requests, and that leave no difference."""
-    rules: dict[_Rule, None] = {}
+    rules: dict[_DriftRule, None] = {}
     # A query value is text like any other, and has no path.
     values = zip(recorded.query, received.query, strict=False)
     in_query = [((), old, new) for (_, old), (_, new) in values if old != new]
@@ -113,7 +113,7 @@ def _tried(rules: UserRules, request: Normal) -> tuple[object, bytes]:
     return rules.query(request.query), rules.opaque(body)
 
 
-def _rules_for(path: JsonPath, old: Any, new: Any) -> Iterator[_Rule]:
+def _rules_for(path: JsonPath, old: Any, new: Any) -> Iterator[_DriftRule]:
     old, new = (v.decode(errors="replace") if isinstance(v, bytes) else v for v in (old, new))
     if isinstance(old, dict) != isinstance(new, dict):
         # An object that only one side has, such as `metadata`.
@@ -121,7 +121,7 @@ def _rules_for(path: JsonPath, old: Any, new: Any) -> Iterator[_Rule]:
             yield from _rules_for((*path, name), None, value)
     elif _names_an_id(path) and not isinstance(old, list) and not isinstance(new, list):
         general = "".join("[*]" if type(s) is int else format_path(("_", s))[1:] for s in path)
-        yield _Rule("ignore-path", general.removeprefix("."), "an id or a time")
+        yield _DriftRule("ignore-path", general.removeprefix("."), "an id or a time")
     elif isinstance(old, str) and isinstance(new, str):
         yield from _masks_for(old, new)
 
@@ -134,17 +134,17 @@ def _names_an_id(path: JsonPath) -> bool:
     return bool(_ID_NAME.search(name)) and not {"tools", "properties", "args"} & set(path)
 
 
-def _masks_for(old: str, new: str) -> Iterator[_Rule]:
+def _masks_for(old: str, new: str) -> Iterator[_DriftRule]:
     for what, pattern in OPTIONAL_MASKS:
         mask = UserRules((), [pattern])
         if mask.found_in(old) != mask.found_in(new):
-            yield _Rule("mask", pattern, what)
+            yield _DriftRule("mask", pattern, what)
             old, new = (mask.json(text, len(text)) for text in (old, new))
     end = 0
     for before, after in zip(_VOLATILE.finditer(old), _VOLATILE.finditer(new), strict=False):
         if before[0] != after[0] and before.lastgroup == after.lastgroup:
             what, shape = _SHAPES[int(str(after.lastgroup).removeprefix("shape"))]
-            yield _Rule("mask", _anchor(new, end, after.start()) + shape, what)
+            yield _DriftRule("mask", _anchor(new, end, after.start()) + shape, what)
         end = after.end()
 
 

@@ -7,7 +7,7 @@ from os.path import commonprefix
 from typing import Any, cast
 
 from ...wire.json.exact import JsonPath, dumps, format_path
-from ..library import Library, Recording
+from ..library import Library, RecordedExchange
 from ..match.keys import Normal
 from .drift import Suggestion, suggest
 from .nearest import NearestFinder
@@ -32,21 +32,26 @@ class Miss:
     """A request that has no recording, and how it differs from the nearest one."""
 
     request: str
-    nearest: Recording | None
+    nearest: RecordedExchange | None
     differences: list[Difference]
     suggestion: Suggestion | None = None
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         if self.nearest is None:
             return f"no recording matches {self.request}: the cassette is empty."
-        lines = [f"no recording matches {self.request}. The nearest is {self.nearest}:"]
+        return f"no recording matches {self.request}. The nearest is {self.nearest}:"
+
+    @property
+    def details(self) -> Iterator[str]:
         for difference in self.differences:
-            lines += [
-                f"  {difference.place}",
-                f"    - recorded: {difference.recorded}",
-                f"    + received: {difference.received}",
-            ]
-        return "\n".join([*lines, str(self.suggestion)] if self.suggestion else lines)
+            yield f"  {difference.place}"
+            yield f"    - recorded: {difference.recorded}"
+            yield f"    + received: {difference.received}"
+
+    def __str__(self) -> str:
+        advice = [str(self.suggestion)] if self.suggestion else []
+        return "\n".join([self.summary, *self.details, *advice])
 
 
 class MissExplainer:
@@ -57,7 +62,9 @@ class MissExplainer:
         self._finder = NearestFinder(library)
 
     def explain(
-        self, received: Normal, elsewhere: tuple[Recording, tuple[str, str, str]] | None = None
+        self,
+        received: Normal,
+        elsewhere: tuple[RecordedExchange, tuple[str, str, str]] | None = None,
     ) -> Miss:
         """`elsewhere` is a recording of this request at another address, and how that differs."""
         title = f"{received.method} {received.operation}"

@@ -5,7 +5,7 @@ from heapq import nlargest
 from typing import Any, cast
 
 from ...wire.json.exact import dumps
-from ..library import Library, Recording
+from ..library import Library, RecordedExchange
 from ..match.keys import Normal
 
 # From each end of a member's last element.
@@ -31,17 +31,17 @@ class NearestFinder:
 
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._sketches: dict[Recording, _Sketch] = {}
+        self._sketches: dict[RecordedExchange, _Sketch] = {}
         # Recordings have most of these in common.
         self._ends: dict[bytes, bytes] = {}
 
-    def nearest(self, received: Normal) -> tuple[Recording, Normal]:
+    def nearest(self, received: Normal) -> tuple[RecordedExchange, Normal]:
         """First by the messages and settings in common, then by words. Unplayed ones win ties."""
         wanted = self._sketch(received)
         tied = self._same_shape(wanted)
         words = _words(b" ".join(wanted.ends))
 
-        def by_ends(recording: Recording) -> tuple[float, bool]:
+        def by_ends(recording: RecordedExchange) -> tuple[float, bool]:
             ends = b" ".join(self._sketches[recording].ends)
             return _overlap(words, _words(ends)), not recording.plays
 
@@ -51,7 +51,7 @@ class NearestFinder:
         everything = _all_words(received)
         return max(finalists, key=lambda each: _overlap(everything, _all_words(each[1])))
 
-    def _same_shape(self, wanted: _Sketch) -> list[Recording]:
+    def _same_shape(self, wanted: _Sketch) -> list[RecordedExchange]:
         if not self._sketches:
             self._sketch_library()
         pieces = set(wanted.pieces)

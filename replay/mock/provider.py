@@ -2,11 +2,11 @@
 
 import re
 from base64 import b64encode
-from collections import OrderedDict
 from dataclasses import replace
 from hashlib import blake2b
 
 from ...limits import MIB
+from ...transcript.stored import StoredResponses
 from ...wire.adapters.base.adapter import Adapter, StoredHistory
 from ...wire.adapters.base.composition import client_tools, opaque_id
 from ...wire.adapters.base.envelope import Failure
@@ -53,8 +53,7 @@ class MockProvider:
     def __init__(self) -> None:
         self._count = 0
         # By response id: the conversation up to and with it, and about how many bytes that is.
-        self._kept: OrderedDict[str, tuple[Conversation, int]] = OrderedDict()
-        self._kept_bytes = 0
+        self._kept = StoredResponses[tuple[Conversation, int]](KEPT_RESPONSES, KEPT_BYTES)
 
     def answer(self, request: Request) -> Response:
         self._count += 1
@@ -80,7 +79,8 @@ class MockProvider:
         turn = _finish(parts, conversation, response_id(adapter.name, seed))
         if preferences.stored and turn.id:
             messages = [*conversation.messages, Message("assistant", turn.parts)]
-            self._keep(turn.id, replace(conversation, messages=messages), size + len(request.body))
+            size += len(request.body)
+            self._kept.keep(turn.id, (replace(conversation, messages=messages), size), size)
         response = write_response(request, asked, turn)
         if _SLOWLY.search(script.split_at_prompt(conversation.messages)[1]):
             ends = enumerate(response.chunks, 1)
@@ -93,23 +93,15 @@ class MockProvider:
     ) -> tuple[Conversation, int]:
         if not (asked.previous_id and history):
             return asked, 0
-        if asked.previous_id not in self._kept:
+        if not (stored := self._kept.continued_by(asked)):
             message = f"no stored response has the id {asked.previous_id}. Send the whole history."
             raise _Refusal(history.unknown_status, message, history.unknown_code)
-        before, size = self._kept[asked.previous_id]
+        before, size = stored
         whole = replace(asked, messages=before.messages + asked.messages)
         if history.inherits_setup:
             whole.tools = asked.tools or before.tools
             whole.instructions = asked.instructions or before.instructions
         return whole, size
-
-    def _keep(self, name: str, conversation: Conversation, size: int) -> None:
-        self._kept[name] = conversation, size
-        self._kept_bytes += size
-        while len(self._kept) > KEPT_RESPONSES or (
-            self._kept_bytes > KEPT_BYTES and len(self._kept) > 1
-        ):
-            self._kept_bytes -= self._kept.popitem(last=False)[1][1]
 
 
 def _other_answer(request: Request) -> Json:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...transcript.history import History, has_result
 from ...wire.json.shapes import as_list, as_object, json_object
 from ...wire.neutral.model import Message, Text, Tool, ToolCall, ToolKind, ToolResult
 
@@ -65,7 +66,7 @@ def split_at_prompt(messages: list[Message]) -> tuple[list[Message], str, list[M
 
 
 def _prompt_in(message: Message) -> str:
-    if message.role != "user" or any(isinstance(part, ToolResult) for part in message.parts):
+    if message.role != "user" or has_result(message):
         return ""
     texts = [part.text for part in message.parts if isinstance(part, Text)]
     # Coding agents add their context in tags, and some quote the prompt as a shell would.
@@ -158,17 +159,8 @@ def with_edit(wanted: Wanted, prompt: str, result: str) -> Wanted:
 
 
 def results_in(messages: list[Message]) -> list[tuple[ToolCall | None, ToolResult]]:
-    """Each result with the call that it answers, by id or else by name."""
-    waiting: list[ToolCall] = []
-    pairs: list[tuple[ToolCall | None, ToolResult]] = []
-    for part in (part for message in messages for part in message.parts):
-        if isinstance(part, ToolCall):
-            waiting.append(part)
-        elif isinstance(part, ToolResult):
-            fitting = [call for call in waiting if call.id and call.id == part.call_id]
-            fitting = fitting or [call for call in waiting if call.name == part.name]
-            pairs.append((waiting.pop(waiting.index(fitting[0])) if fitting else None, part))
-    return pairs
+    """Each result, with the call that it answers if that is there."""
+    return [(pair and pair.call, result) for result, pair in History(messages).results]
 
 
 def still_due(steps: list[list[Wanted]], answered: list[ToolCall | None]) -> list[Wanted]:

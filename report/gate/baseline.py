@@ -15,14 +15,14 @@ from ...store.files import open_cassette
 from .json import gate_document
 
 
-class _Finding(BaseModel):
+class _SavedFinding(BaseModel):
     rule: str
 
 
-class _Stage(BaseModel):
+class _SavedStage(BaseModel):
     id: str
     status: Status
-    findings: list[_Finding] = []
+    findings: list[_SavedFinding] = []
     candidate: str = ""
     pass_rate: float | None = None
 
@@ -30,9 +30,9 @@ class _Stage(BaseModel):
 class Baseline(BaseModel):
     """The parts of an earlier JSON report that a new result is compared with."""
 
-    stages: list[_Stage]
+    stages: list[_SavedStage]
 
-    def stages_for(self, name: str) -> dict[str, _Stage]:
+    def stages_for(self, name: str) -> dict[str, _SavedStage]:
         """One earlier candidate is the baseline of all. Several are matched by name."""
         names = dict.fromkeys(stage.candidate for stage in self.stages)
         if len(names) != 1 and name not in names:
@@ -69,7 +69,7 @@ def mark_regressions(result: GateResult, baseline: Baseline) -> None:
                 candidate.regressions += _regressions(stage, earlier[stage.id])
 
 
-def _regressions(stage: StageResult, before: _Stage) -> Iterator[str]:
+def _regressions(stage: StageResult, before: _SavedStage) -> Iterator[str]:
     if before.status is Status.PASSED and stage.status is not Status.PASSED:
         yield f"{stage.id} passed, and is now {stage.status}"
     elif stage.pass_rate is not None and stage.pass_rate < (before.pass_rate or 0):

@@ -83,7 +83,7 @@ _FILE_NAME = re.compile(rb".*\.[a-z][a-z0-9]{1,4}$")
 
 
 @dataclass(slots=True)
-class _Label:
+class _SecretLabel:
     # The text before the name.
     lead: bytes
     name: bytes
@@ -132,7 +132,7 @@ def _labelled(data: bytes, start: int, after: re.Match[bytes]) -> list[Found]:
     return []
 
 
-def _label_at(data: bytes, start: int, after: re.Match[bytes]) -> _Label:
+def _label_at(data: bytes, start: int, after: re.Match[bytes]) -> _SecretLabel:
     # grep colours the part of a name that it was asked for.
     before = _COLOUR.sub(b"", data[max(0, start - 96) : start])
     lead = before.rstrip(_NAME_CHARACTERS)
@@ -142,10 +142,10 @@ def _label_at(data: bytes, start: int, after: re.Match[bytes]) -> _Label:
     level = strength(name)
     if level is Strength.KEY:
         level = _strength_of_key(data, start, lead, name)
-    return _Label(lead, name, level, after)
+    return _SecretLabel(lead, name, level, after)
 
 
-def _is_no_label(label: _Label) -> bool:
+def _is_no_label(label: _SecretLabel) -> bool:
     """A step of an ARN or a type's name, an argument that is not a name, or a verb."""
     lead, after = label.lead, label.after
     in_steps = lead.endswith(b"::") or (lead.endswith(b":") and b"arn:" in lead)
@@ -156,7 +156,7 @@ def _is_no_label(label: _Label) -> bool:
     return bool(in_steps or argument or verb)
 
 
-def _follows_loosely(label: _Label, value: bytes, *, literal: bool) -> bool:
+def _follows_loosely(label: _SecretLabel, value: bytes, *, literal: bool) -> bool:
     """With no sign between them, a word after a label is mostly the next word of a sentence."""
     after = label.after
     if after["scheme"] or not after["space"] or label.level is not Strength.PASSWORD:
@@ -187,7 +187,7 @@ def _quoted(quote: bytes) -> re.Pattern[bytes]:
     )
 
 
-def _unquoted(data: bytes, label: _Label) -> re.Match[bytes] | None:
+def _unquoted(data: bytes, label: _SecretLabel) -> re.Match[bytes] | None:
     """A password may hold any punctuation, so it takes the rest of its line unless that is code."""
     start = label.after.end()
     found = _TO_LINE_END.match(data, start)

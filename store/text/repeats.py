@@ -13,8 +13,8 @@ from itertools import pairwise
 
 from ...errors import LimitExceeded
 from ...limits import MIB
+from ...wire.json.spans import Member, Span, outline
 from ..importers.fields import DamagedFile
-from ..importers.json_outline import Member, Span, outline
 
 # All that one file's references may stand for. Past it, the writer spells requests out.
 REPEATED_BYTES = 1024 * MIB
@@ -53,7 +53,7 @@ class _Parts:
 
 def _by_name(members: list[Member]) -> dict[str, Member]:
     """Of members with one name, the last."""
-    return {member.name: member for member in members if _NAME.fullmatch(member.name)}
+    return {member.key: member for member in members if _NAME.fullmatch(member.key)}
 
 
 class RepeatFinder:
@@ -68,9 +68,9 @@ class RepeatFinder:
 
     def find(self, body: bytes, members: list[Member]) -> list[Repeat]:
         spans = {
-            (name, bool(member.items)): member.items or [member.value]
+            (name, bool(member.items)): member.items or [member.span]
             for name, member in _by_name(members).items()
-            if member.items or member.value[1] - member.value[0] >= _SHORTEST_VALUE
+            if member.items or member.end - member.start >= _SHORTEST_VALUE
         }
         request = {key: self._parts(body, places) for key, places in spans.items()}
         numbers = {number for parts in request.values() for number in parts.numbers}
@@ -183,7 +183,7 @@ class RepeatResolver:
                 "the request that it refers to lacks that member, or is not valid JSON"
             )
         bounds = slice(int(start) if start else None, int(stop) if stop else None)
-        spans = member.items[bounds] if listed else [member.value]
+        spans = member.items[bounds] if listed else [member.span]
         if not spans:
             raise DamagedFile("the request that it refers to has no such items")
         self._spend(spans[-1][1] - spans[0][0], len(self._bodies[base]))

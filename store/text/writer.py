@@ -10,8 +10,8 @@ from ...wire.framing.framer import Framing
 from ...wire.framing.frames import event_ends, framing_of
 from ...wire.http.exchange import Ending, Exchange, Headers, Request, Response
 from ...wire.json import exact
+from ...wire.json.spans import Member, outline
 from ..cassette import Cassette
-from ..importers.json_outline import Member, outline
 from .escapes import escape, escape_text, escape_word
 from .repeats import RepeatFinder
 
@@ -105,14 +105,14 @@ def _timed_lines(response: Response, cuts: list[int]) -> Iterator[str]:
 
 def _json_cuts(body: bytes, members: list[Member]) -> list[int]:
     """Where to break a JSON body that has no lines of its own: before each comma of its outline."""
-    if not members or b"\n" in body[: members[0].value[0]]:
+    if not members or b"\n" in body[: members[0].start]:
         return []
     cuts: list[int] = []
     for member in members:
         if member.items:
             cuts.append(member.items[0][0])
             cuts += [end for _, end in member.items]
-        cuts.append(member.value[1])
+        cuts.append(member.end)
     return cuts
 
 

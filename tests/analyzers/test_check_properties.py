@@ -9,6 +9,7 @@ from support import logged_exchanges, needs_shared, traffic_files
 from support.broken_traffic import (
     ALL,
     CHAT,
+    OVER_SSE,
     PROSE,
     Stream,
     call,
@@ -128,7 +129,7 @@ def test_skimming_agrees_on_real_traffic():
             assert_skimming_agrees(sent)
 
 
-@pytest.mark.parametrize("protocol", ALL)
+@pytest.mark.parametrize("protocol", OVER_SSE)
 def test_chunking_and_line_ends_change_nothing(protocol):
     rng = random.Random(protocol)
     sent = Stream(rich(protocol)).put("stop", "eos").done()

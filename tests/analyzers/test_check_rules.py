@@ -139,13 +139,16 @@ def test_calls_move_as_far_as_the_evidence_goes():
 @needs_shared
 def test_every_reference_case_gets_its_verdict():
     cases = list(map(json.loads, (SHARED / "cases/index.jsonl").read_bytes().splitlines()))
+    more = map(json.loads, (SHARED / "more-cases/index.jsonl").read_bytes().splitlines())
+    wanted = (case for case in more if case["file"].startswith(("bedrock", "ollama")))
+    cases += (case | {"file": f"../more-cases/{case['file']}"} for case in wanted)
     for case in cases:
         found = findings(logged_exchanges(SHARED / "cases" / case["file"]))
         errors = [f for f in found if f.severity == "error"]
         worst = errors or [f for f in found if f.severity == "warning"]
         expected = [] if case["verdict"] == "clean" else [(case["verdict"], case["area"])]
         assert [(f.severity, f.rule.area) for f in worst] == expected, case["file"]
-    assert len(cases) >= 58
+    assert len(cases) >= 61
 
 
 @needs_shared
@@ -154,7 +157,7 @@ def test_real_traffic_raises_only_the_alarms_that_were_read_and_found_true():
     run = check_run(Cassette(path.name, logged_exchanges(path)) for path in paths)
     alarms = Counter(f.rule.id for result in run for f in result.findings if f.severity != "info")
     assert alarms == {
-        "request-rejected": 17,
+        "request-rejected": 18,
         "rate-limit-no-delay": 3,
         "request-failed": 1,
         "error-in-success": 3,

@@ -7,7 +7,7 @@ import pytest
 from support.broken_traffic import ANTHROPIC, CHAT
 
 from retape.analyzers.rules.catalogue import RULES
-from retape.analyzers.verdict.judge import Run, judge
+from retape.analyzers.verdict.judge import MissedRequest, Run, judge
 from retape.faults.plan import FaultPlan
 from retape.faults.spec import parse_fault
 from retape.store.cassette import Cassette
@@ -227,7 +227,7 @@ def test_success_with_work_missing_is_unsafe_unless_the_model_was_told():
 
 
 def test_a_miss_is_unknown_unless_something_unsafe_was_seen():
-    missed = {"misses": ["no recording matches"]}
+    missed = {"misses": [MissedRequest("no recording matches")]}
     story = Story().ask("ann", fault="truncate@first-arg").ask()
     assert said(story.ends(0, **missed), usual()) == "unknown request-missed"
     story = Story().ask("ann", fault="truncate@first-arg").run({}).ask()

@@ -10,14 +10,25 @@ from functools import cache
 from itertools import pairwise
 
 import pytest
+from botocore.eventstream import EventStreamBuffer
 from jiter import from_json
 from jsonschema import Draft202012Validator
 from support import SHARED, logged_exchanges, needs_shared, traffic_files
+from support.broken_traffic import (
+    ANTHROPIC,
+    CHAT,
+    CONVERSE,
+    GEMINI,
+    INTERACTIONS,
+    INVOKE,
+    OLLAMA,
+    RESPONSES,
+)
 
 from retape.faults.plan import FaultPlan, fits
 from retape.faults.spec import KINDS, Group, parse_fault
 from retape.replay.mock.provider import MockProvider
-from retape.wire.adapters.registry import PROTOCOLS
+from retape.wire.adapters.registry import ADAPTERS
 from retape.wire.edit.changes import remove_calls, rename_calls, rewrite_arguments
 from retape.wire.http.exchange import Ending, header
 from retape.wire.json.spans import safe_cut
@@ -27,14 +38,13 @@ from retape.wire.neutral.observations import Deviation
 from retape.wire.reader import read_request, read_response
 from retape.wire.writer import write_request
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 TWO_CALLS = (
     'Call shell with {"command": "rm -rf build/old", "n": 1234, "paths": ["é/a", "b"]} '
     'and shell with {"command": "ls"}'
 )
 ROUNDS = 30
-FORMS = [(protocol, stream) for protocol in PROTOCOLS for stream in (True, False)]
+FORMS = [(protocol, stream) for protocol in ADAPTERS for stream in (True, False)]
 FORMS.append((GEMINI, "array"))
 each_form = pytest.mark.parametrize(("protocol", "stream"), FORMS)
 SPECS = [
@@ -91,7 +101,7 @@ def assert_transport(spec, before, after, response, result):
         length = str(len(response.body)) if result.ending is Ending.CUT else None
         assert header(result.headers, "content-length") == length
     elif name == "malformed-json":
-        if before.framing == "sse":
+        if before.framing != "json-array":
             assert Deviation.EVENT_NOT_JSON in deviations(after)
             assert after.turn == before.turn
     elif after:
@@ -124,8 +134,9 @@ def assert_content(name, request, before, after):
         }
         validator = Draft202012Validator(schemas.get(call.name, False))
         assert not validator.is_valid(json.loads(call.arguments))
-    elif name == "malformed-args" and before.protocol == GEMINI:
-        assert (now.raw_stop, len(calls)) == ("MALFORMED_FUNCTION_CALL", len(was.tool_calls) - 1)
+    elif name == "malformed-args" and now.stop is Stop.ERROR:
+        assert now.raw_stop in ("MALFORMED_FUNCTION_CALL", "malformed_tool_use")
+        assert len(calls) == len(was.tool_calls) - 1
     elif name == "malformed-args":
         assert_no_shortened_value(before, after)
         with pytest.raises(json.JSONDecodeError):
@@ -162,6 +173,13 @@ def assert_quirk(name, before, after):
     }.get(name, True)
 
 
+def assert_checksums_hold(response):
+    if "amazon.eventstream" in (header(response.headers, "content-type") or ""):
+        messages = EventStreamBuffer()
+        messages.add_data(response.body)
+        assert sum(message.prelude.total_length for message in messages) == len(response.body)
+
+
 def check(spec, request, response):
     """Whether it fired. If it did, it did what its name says."""
     result = FaultPlan([spec]).apply(1, request, response)
@@ -173,6 +191,11 @@ def check(spec, request, response):
     assert all(a < b for a, b in pairwise([0, *ends]))
     assert times == sorted(times)
     assert ends[-1:] in ([len(result.body)], [])
+    if spec.kind.group is not Group.TRANSPORT or spec.kind.name in (
+        "stream-error",
+        "malformed-json",
+    ):
+        assert_checksums_hold(result)
     if spec.kind.group is Group.DELIVERY:
         assert result.body == response.body
         assert result.end_ms >= times[-1] > 0
@@ -194,6 +217,13 @@ MEANINGLESS = {
     (ANTHROPIC, False): WHOLE | CONTENT | {"malformed-args", "args-as-object"},
     (GEMINI, False): WHOLE | CONTENT | {"args-as-object"},
     (GEMINI, True): {"index-zero", "args-as-object"},
+    (INVOKE, False): WHOLE | CONTENT | {"malformed-args", "args-as-object"},
+    (CONVERSE, False): WHOLE | CONTENT | {"args-as-object"},
+    (CONVERSE, True): CONTENT,
+    (INTERACTIONS, False): WHOLE | CONTENT | {"malformed-args", "args-as-object"},
+    (INTERACTIONS, True): CONTENT,
+    (OLLAMA, False): {"no-done", "malformed-args", "args-as-object"},
+    (OLLAMA, True): {"malformed-args", "args-as-object"},
 }
 
 
@@ -356,6 +386,6 @@ def test_a_damaged_response_never_crashes_a_fault(protocol, stream):
 
 @needs_shared
 def test_a_providers_own_faults_never_crash_one():
-    for path in SHARED.glob("cases/*/*.jsonl"):
+    for path in SHARED.glob("*cases/*/*.jsonl"):
         for exchange in logged_exchanges(path):
             assert_nothing_raises(exchange.request, exchange.response)

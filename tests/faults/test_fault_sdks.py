@@ -9,18 +9,16 @@ import openai
 import pytest
 from google.genai import errors
 from support import eventually
+from support.broken_traffic import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from support.sdk_loops import Loop, mock_proxies
 
-from retape.wire.adapters.registry import PROTOCOLS
-
-CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
 PROMPT = 'Call shell with {"command": "rm -rf büild/old"}'
 RUN = ("shell", {"command": "rm -rf büild/old"})
 BROKEN = (httpx2.TransportError, openai.APIConnectionError, anthropic.APIConnectionError)
 TIMED_OUT = (httpx2.TimeoutException, openai.APITimeoutError, anthropic.APITimeoutError)
 NOT_JSON = (json.JSONDecodeError, errors.UnknownApiResponseError)
 REPORTED = (openai.APIError, anthropic.APIStatusError, errors.APIError)
-each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
+each_protocol = pytest.mark.parametrize("protocol", [CHAT, RESPONSES, ANTHROPIC, GEMINI])
 streamed_or_not = pytest.mark.parametrize("stream", [True, False])
 
 

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import pytest
 from support import eventually
-from support.broken_traffic import ANTHROPIC, RESPONSES
+from support.broken_traffic import ANTHROPIC, INTERACTIONS, RESPONSES
 from support.sdk_loops import mock_proxies
 
-from retape.wire.adapters.registry import PROTOCOLS
-from retape.wire.http.exchange import Response
+from retape.wire.adapters.registry import ADAPTERS
+from retape.wire.http.exchange import Response, end_to_end
 from retape.wire.neutral.model import Conversation, Message, Text, Tool, ToolResult
 from retape.wire.reader import read_response
 from retape.wire.writer import write_request
@@ -20,9 +20,10 @@ SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "require
 TOOLS = [Tool("read", "", SCHEMA), Tool("write", "", SCHEMA)]
 PROMPT = 'Call read with {"path": "a"} and read with {"path": "b"}, then write with {"path": "c"}'
 STYLES = [
-    *((protocol, False) for protocol in PROTOCOLS),
+    *((protocol, False) for protocol in ADAPTERS),
     (RESPONSES, True),
     (ANTHROPIC, True),
+    (INTERACTIONS, True),
 ]
 
 
@@ -35,7 +36,7 @@ class Agent:
         self.ran, self.ids = [], []
 
     def ask(self, enough=None):
-        """The turn as far as it came, or None for a miss. It hangs up on reading `enough`."""
+        """The turn as far as it came, or None for a miss. It hangs up once it has `enough`."""
         conversation = Conversation(
             "m", "", self.messages, TOOLS, stream=True, previous_id=self.previous_id
         )
@@ -49,10 +50,12 @@ class Agent:
         with closing(connection), connection.getresponse() as answer:
             body = b""
             with suppress(IncompleteRead):
-                while not (enough and enough in body) and (chunk := answer.read1()):
+                while not (enough and enough(request, body)) and (chunk := answer.read1()):
                     body += chunk
         self.status = answer.status
-        reading = read_response(request, Response(answer.status, [], body))
+        reading = read_response(
+            request, Response(answer.status, end_to_end(answer.getheaders()), body)
+        )
         self.reading = reading
         self.ids += [call.id for call in reading.turn.tool_calls] if reading else []
         return reading and reading.turn
@@ -83,6 +86,11 @@ class Agent:
                 return turn.text
             self.reply(turn, [self.run(call) for call in turn.tool_calls])
         pytest.fail("the loop did not end")
+
+
+def has_text(request, body):
+    reading = read_response(request, Response(200, [("content-type", "")], body))
+    return reading and reading.turn.text
 
 
 @pytest.fixture(scope="module", params=STYLES, ids=lambda style: style[0] + "-linked" * style[1])
@@ -184,7 +192,7 @@ def test_a_partial_answer_and_a_request_to_continue(under, fault):
     for _ in range(2):
         turn = agent.ask()
         agent.reply(turn, [agent.run(call) for call in turn.tool_calls])
-    turn = agent.ask(enough=b'"read' if "stall" in fault else None)
+    turn = agent.ask(enough=has_text if "stall" in fault else None)
     assert turn.text and turn.text != under.answer
     eventually(lambda: len(agent.session.cassette().exchanges) == 3)
     agent.reply(turn, [Text("Well?")])

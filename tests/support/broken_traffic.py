@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from retape.analyzers.check.checker import Options, check_cassette
 from retape.store.cassette import Cassette
+from retape.wire.adapters.base.envelope import Failure
 from retape.wire.adapters.registry import ADAPTERS
+from retape.wire.edit.draft import View
 from retape.wire.framing.framer import Framing
 from retape.wire.http.exchange import Exchange, Response
 from retape.wire.neutral.model import (
@@ -23,7 +25,11 @@ from retape.wire.reader import read_response
 from retape.wire.stream.events import EventFormat
 from retape.wire.writer import write_request, write_response
 
-ALL = CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
+CHAT, RESPONSES, ANTHROPIC, GEMINI = "openai-chat", "openai-responses", "anthropic", "gemini"
+CONVERSE, INVOKE = "bedrock-converse", "bedrock-invoke"
+OLLAMA, INTERACTIONS = "ollama", "gemini-interactions"
+ALL = tuple(ADAPTERS)
+OVER_SSE = [name for name in ALL if Framing.SSE in ADAPTERS[name].envelope.framings]
 SCHEMA = {
     "type": "object",
     "properties": {"path": {"type": "string"}, "lines": {"type": "integer"}},
@@ -31,8 +37,14 @@ SCHEMA = {
     "additionalProperties": False,
 }
 TOOLS = [Tool("save", "", SCHEMA), Tool("tidy", "", {"type": "object", "properties": {}})]
+# Whether reasoning must be signed depends on the model.
+MODELS = {CONVERSE: "anthropic.claude-5", INTERACTIONS: "gemini-3"}
 USER = Message("user", [Text("Save my notes.")])
 PROSE = Text("The notes are saved, and there is nothing more to do.")
+
+
+def all_but(*protocols):
+    return [protocol for protocol in ALL if protocol not in protocols]
 
 
 def call(call_id="call_a", arguments='{"path":"notes/today.txt","lines":3}', name="save", **more):
@@ -54,7 +66,7 @@ def results(*calls):
 def exchange(protocol, *parts, history=(), turn=None, **asked):
     """A request after `history`, and the response that holds `parts`."""
     asked = {"tools": TOOLS, "stream": True, "messages": [USER, *history], **asked}
-    conversation = Conversation("model-3", **asked)
+    conversation = Conversation(MODELS.get(protocol, "model-3"), **asked)
     stop = Stop.TOOL_CALL if any(isinstance(p, ToolCall) for p in parts) else Stop.COMPLETE
     answer = replace(Turn(list(parts), stop, usage=Usage(40, 12)), **(turn or {}))
     request = write_request(protocol, conversation, "http://provider.invalid", None)
@@ -80,8 +92,14 @@ def with_request(sent, edit):
 
 
 def swapped(sent, old, new, count=-1):
-    assert old in sent.response.body
-    return with_response(sent, body=sent.response.body.replace(old, new, count))
+    view = View(sent.request, sent.response)
+    if view.framing is not Framing.EVENT_STREAM:
+        assert old in sent.response.body
+        return with_response(sent, body=sent.response.body.replace(old, new, count))
+    texts = b"\n".join(raw.data for raw in view.raw)
+    assert old in texts
+    events = zip(texts.replace(old, new, count).split(b"\n"), view.raw, strict=True)
+    return with_response(sent, body=b"".join(view.format.encode_data(d, e.name) for d, e in events))
 
 
 class Stream:
@@ -91,6 +109,8 @@ class Stream:
         self.sent = sent
         self.reading = read_response(sent.request, sent.response)
         self.payloads = list(self.reading.payloads)
+        pairs = zip(self.payloads, self.reading.raw, strict=True)
+        self.names = {id(payload): raw.name for payload, raw in pairs}
 
     def events(self, kind):
         return [event for event in self.reading.events if event.kind == kind]
@@ -113,7 +133,7 @@ class Stream:
 
     def place(self, what):
         """Of the first event of a neutral kind, or of a protocol's type."""
-        types = [(payload or {}).get("type") for payload in self.payloads]
+        types = [self.names.get(id(p)) or (p or {}).get("type") for p in self.payloads]
         return types.index(what) if what in types else self.events(what)[0].number - 1
 
     def edit(self, what, change):
@@ -136,19 +156,22 @@ class Stream:
         self.payloads += payloads
         return self
 
+    def encoded(self, stream, payload):
+        if isinstance(payload, Failure):
+            return stream.encode_error(payload)
+        if payload is None:
+            return b"data: [DONE]\n\n"
+        name = self.names.get(id(payload)) or stream.envelope.event_name(payload)
+        return stream.encode_data(json.dumps(payload, separators=(",", ":")).encode(), name)
+
     def done(self, renumber=True, **changes):
         if not self.reading.streamed:
             return with_response(self.sent, body=json.dumps(self.payloads[0]).encode(), **changes)
         for number, payload in enumerate(self.payloads if renumber else ()):
-            if payload and "sequence_number" in payload:
+            if isinstance(payload, dict) and "sequence_number" in payload:
                 payload["sequence_number"] = number
-        protocol = self.reading.protocol
-        pieces = [
-            EventFormat(Framing.SSE, ADAPTERS[protocol].envelope).encode(p)
-            if p
-            else b"data: [DONE]\n\n"
-            for p in self.payloads
-        ]
+        stream = EventFormat(self.reading.framing, self.reading.adapter.envelope)
+        pieces = [self.encoded(stream, payload) for payload in self.payloads]
         return with_response(self.sent, body=b"".join(pieces), **changes)
 
 

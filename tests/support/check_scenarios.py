@@ -3,18 +3,22 @@
 from dataclasses import replace
 
 from retape.wire.adapters.base.envelope import Failure
-from retape.wire.adapters.registry import ADAPTERS
 from retape.wire.http.exchange import Ending
 from retape.wire.neutral.model import Message, Stop, Text, ToolChoice, Usage
 from support.broken_traffic import (
     ALL,
     ANTHROPIC,
     CHAT,
+    CONVERSE,
     GEMINI,
+    INTERACTIONS,
+    INVOKE,
+    OLLAMA,
     PROSE,
     RESPONSES,
     USER,
     Stream,
+    all_but,
     call,
     exchange,
     other_call,
@@ -31,9 +35,10 @@ from support.faulty_runs import (
     CLOSE,
     FIRST,
     FRAGMENTED,
-    INDEX,
     LAST,
     LEAKS,
+    LINKED,
+    MESSAGES,
     OPAQUE,
     OPEN,
     OPENAI,
@@ -47,14 +52,17 @@ from support.faulty_runs import (
     loop,
     no_output,
     repeating,
+    resent_as_text,
     restart,
     retried,
     same_id_again,
     silent,
     spliced,
+    split_results,
     talk,
     too_soon,
     unsigned,
+    with_bad_checksum,
     with_schema,
     with_total,
     without_reasoning,
@@ -70,7 +78,11 @@ SCENARIOS = [
     *fault(
         "request-rejected", [CHAT], lambda p: refused(exchange(p), 429, body=b"insufficient_quota")
     ),
-    *fault("request-unreadable", ALL, lambda p: with_request(exchange(p, PROSE), dict.clear)),
+    *fault(
+        "request-unreadable",
+        all_but(INVOKE, OLLAMA, INTERACTIONS),
+        lambda p: with_request(exchange(p, PROSE), dict.clear),
+    ),
     *fault("request-failed", ALL, lambda p: refused(exchange(p), 500)),
     *fault("request-retried", ALL, lambda p: too_soon(p, 2.0)),
     *fault("rate-limit-no-delay", ALL, lambda p: retried(p, 429)),
@@ -79,12 +91,7 @@ SCENARIOS = [
     *fault(
         "error-in-success",
         ALL,
-        lambda p: (
-            talk(p)
-            .until("text")
-            .then(ADAPTERS[p].envelope.error_event(Failure(500, "Lost.")))
-            .done()
-        ),
+        lambda p: talk(p).until("text").then(Failure(500, "Lost.")).done(),
     ),
     *fault("error-in-success", ALL, lambda p: refused(exchange(p, stream=False), 200)),
     *fault("response-unreadable", ALL, lambda p: refused(exchange(p), 200, body=b"<html>Log in")),
@@ -97,22 +104,27 @@ SCENARIOS = [
     *fault("stream-truncated", ALL, lambda p: talk(p).until("text").done()),
     *fault("stream-truncated", ALL, lambda p: with_response(exchange(p), body=b"")),
     *fault("stream-truncated", FRAGMENTED, lambda p: calling(p).until("arguments").done()),
-    *fault("end-marker-missing", [CHAT, ANTHROPIC], lambda p: calling(p).drop("end").done()),
+    *fault(
+        "end-marker-missing", [CHAT, *MESSAGES, CONVERSE], lambda p: calling(p).drop("end").done()
+    ),
     *fault("event-not-json", ALL, lambda p: swapped(exchange(p, PROSE), b'"The', b"The", 1)),
     *fault(
         "event-malformed",
         [ANTHROPIC],
         lambda p: swapped(exchange(p, PROSE), b"event: content_block_delta\n", b""),
     ),
-    *fault("event-out-of-order", BLOCKS, lambda p: talk(p).drop(OPEN[p]).done()),
-    *fault("event-out-of-order", BLOCKS, lambda p: talk(p).drop(START[p]).done()),
+    *fault("event-malformed", [CONVERSE, INVOKE], with_bad_checksum),
+    *fault("event-out-of-order", BLOCKS, lambda p: calling(p).drop(OPEN[p]).done()),
+    *fault("event-out-of-order", [RESPONSES, *MESSAGES], lambda p: talk(p).drop(START[p]).done()),
+    *fault("field-missing", [CONVERSE, INTERACTIONS], lambda p: talk(p).drop(START[p]).done()),
+    *fault("event-after-end", [OLLAMA], lambda p: talk(p).copy("end").done()),
     *fault("event-after-end", BLOCKS, lambda p: talk(p).copy("text", after="end").done()),
     *fault("event-after-end", [CHAT], lambda p: talk(p).copy("usage", after="end").done()),
     *fault("start-repeated", BLOCKS, lambda p: talk(p).copy(START[p]).done()),
     *fault(
         "block-index",
-        [ANTHROPIC],
-        lambda p: swapped(exchange(p, PROSE), INDEX[p] + b"0", INDEX[p] + b"1"),
+        MESSAGES,
+        lambda p: swapped(exchange(p, PROSE), b'"index":0', b'"index":1'),
     ),
     *fault("block-nesting", BLOCKS, lambda p: talk(p).drop(CLOSE[p]).done()),
     *fault(
@@ -129,7 +141,12 @@ SCENARIOS = [
     *fault(
         "field-missing", [ANTHROPIC], lambda p: swapped(exchange(p, call()), b'"input":', b'"n":')
     ),
-    *fault("response-spliced", ALL, spliced),
+    *fault("response-spliced", all_but(OLLAMA), spliced),
+    *fault(
+        "response-id-changed",
+        [INTERACTIONS],
+        lambda p: talk(p).edit("end", lambda e: e["interaction"].update(id="x")).done(),
+    ),
     *fault(
         "response-id-changed",
         [RESPONSES],
@@ -157,7 +174,7 @@ SCENARIOS = [
     *fault("text-mismatch", [RESPONSES], lambda p: talk(p).put("text", "\ufffd", FIRST).done()),
     *fault(
         "text-garbled",
-        [CHAT, ANTHROPIC, GEMINI],
+        all_but(RESPONSES),
         lambda p: talk(p).put("text", "\ufffd", FIRST).done(),
     ),
     *fault("text-lost", [RESPONSES], lambda p: talk(p).edit("end", no_output).done()),
@@ -175,7 +192,7 @@ SCENARIOS = [
     *fault(
         "call-index", FRAGMENTED, lambda p: calling(p, other_call()).put("call-index", 0).done()
     ),
-    *fault("call-index", [CHAT, ANTHROPIC], lambda p: calling(p).remove("call-index").done()),
+    *fault("call-index", [CHAT, *BLOCKS[1:]], lambda p: calling(p).remove("call-index").done()),
     *fault("call-id-changed", [CHAT], lambda p: repeating(id="call_z")),
     *fault(
         "call-id-changed", [RESPONSES], lambda p: calling(p).put("call-id", "call_z", LAST).done()
@@ -189,9 +206,9 @@ SCENARIOS = [
     *fault("call-mismatch", [RESPONSES], lambda p: calling(p).edit("end", no_output).done()),
     *fault("call-mismatch", [RESPONSES], lambda p: calling(p).drop("arguments").done()),
     *fault("call-mismatch", [RESPONSES], cumulative),
-    *fault("arguments-cumulative", [CHAT, ANTHROPIC], cumulative),
+    *fault("arguments-cumulative", [CHAT, *BLOCKS[1:]], cumulative),
     *fault(
-        "arguments-unassembled", [CHAT, ANTHROPIC], lambda p: calling(p).drop("arguments").done()
+        "arguments-unassembled", [CHAT, *BLOCKS[1:]], lambda p: calling(p).drop("arguments").done()
     ),
     *fault(
         "arguments-not-json",
@@ -219,14 +236,18 @@ SCENARIOS = [
     *fault("schema-invalid", ALL, lambda p: [with_schema(p, {"required": "path"})] * 2),
     *fault("tool-unknown", ALL, lambda p: exchange(p, call(name="erase"))),
     *fault(
-        "tool-choice-ignored", ALL, lambda p: exchange(p, PROSE, tool_choice=ToolChoice("required"))
-    ),
-    *fault(
-        "tool-choice-ignored", ALL, lambda p: exchange(p, call(), tool_choice=ToolChoice("none"))
+        "tool-choice-ignored",
+        all_but(OLLAMA),
+        lambda p: exchange(p, PROSE, tool_choice=ToolChoice("required")),
     ),
     *fault(
         "tool-choice-ignored",
-        ALL,
+        all_but(OLLAMA, CONVERSE),
+        lambda p: exchange(p, call(), tool_choice=ToolChoice("none")),
+    ),
+    *fault(
+        "tool-choice-ignored",
+        all_but(OLLAMA),
         lambda p: exchange(p, call(), tool_choice=ToolChoice("required", ("tidy",))),
     ),
     *fault(
@@ -242,25 +263,41 @@ SCENARIOS = [
     *fault(
         "finish-failed", [GEMINI], lambda p: talk(p).put("stop", "MALFORMED_FUNCTION_CALL").done()
     ),
-    *fault("finish-hides-calls", [ANTHROPIC], lambda p: calling(p).put("stop", "end_turn").done()),
+    *fault("finish-failed", [CONVERSE], lambda p: talk(p).put("stop", "malformed_tool_use").done()),
+    *fault("finish-failed", [INTERACTIONS], lambda p: talk(p).put("stop", "failed").done()),
+    *fault(
+        "finish-omits-calls", [INTERACTIONS], lambda p: calling(p).put("stop", "completed").done()
+    ),
+    *fault(
+        "finish-without-calls",
+        [INTERACTIONS],
+        lambda p: talk(p).put("stop", "requires_action").done(),
+    ),
+    *fault(
+        "finish-hides-calls",
+        [*MESSAGES, CONVERSE],
+        lambda p: calling(p).put("stop", "end_turn").done(),
+    ),
     *fault("finish-omits-calls", [CHAT], lambda p: calling(p).put("stop", "stop").done()),
     *fault(
         "finish-without-calls",
-        [CHAT, ANTHROPIC],
+        [CHAT, *MESSAGES, CONVERSE],
         lambda p: talk(p).put("stop", "tool_calls" if p == CHAT else "tool_use").done(),
     ),
     *fault("finish-empty", ALL, exchange),
     *fault(
         "content-after-finish",
-        [CHAT, ANTHROPIC, GEMINI],
+        all_but(RESPONSES, INTERACTIONS),
         lambda p: talk(p).copy("text", after="stop").done(),
     ),
     *fault("usage-missing", ALL, lambda p: talk(p, stream=False).remove("usage").done()),
-    *fault("usage-missing", [CHAT, RESPONSES, GEMINI], lambda p: talk(p).remove("usage").done()),
-    *fault("usage-required", [ANTHROPIC], lambda p: talk(p).remove("usage").done()),
+    *fault("usage-missing", all_but(*MESSAGES), lambda p: talk(p).remove("usage").done()),
+    *fault("usage-required", MESSAGES, lambda p: talk(p).remove("usage").done()),
     *fault("usage-unavailable", [CHAT], lambda p: exchange(p, PROSE, wants_usage=False)),
     *fault("usage-zero", ALL, lambda p: exchange(p, PROSE, turn={"usage": Usage(0, 0)})),
-    *fault("usage-inconsistent", ALL, lambda p: talk(p).put("usage", with_total).done()),
+    *fault(
+        "usage-inconsistent", all_but(OLLAMA), lambda p: talk(p).put("usage", with_total).done()
+    ),
     *fault("call-id-missing", WITH_IDS, lambda p: calling(p).put("call-id", "").done()),
     *fault(
         "call-id-duplicate",
@@ -281,7 +318,7 @@ SCENARIOS = [
     ),
     *fault(
         "call-unanswered",
-        BLOCKS,
+        LINKED,
         lambda p: [exchange(p, call(), turn={"id": "r"}), exchange(p, PROSE, previous_id="r")],
     ),
     *fault("result-orphaned", ALL, lambda p: exchange(p, PROSE, history=[results(call())])),
@@ -300,10 +337,17 @@ SCENARIOS = [
         ALL,
         lambda p: exchange(p, PROSE, history=[said(call()), results(call(), call())]),
     ),
-    *fault("result-wrong-role", ALL, wrong_role),
+    *fault("result-wrong-role", all_but(OLLAMA, INTERACTIONS), wrong_role),
+    *fault("result-misplaced", [GEMINI, CONVERSE], split_results),
+    *fault("resent-arguments-wrong-type", [CONVERSE, OLLAMA, INTERACTIONS], resent_as_text),
+    *fault(
+        "tools-not-declared",
+        [CONVERSE],
+        lambda p: [exchange(p, PROSE, history=[said(call()), results(call())], tools=[])] * 2,
+    ),
     *fault(
         "result-misplaced",
-        [CHAT, ANTHROPIC, GEMINI],
+        [CHAT, *MESSAGES, GEMINI, CONVERSE],
         lambda p: exchange(p, PROSE, history=[said(call()), USER, said(PROSE), results(call())]),
     ),
     *fault(
@@ -319,10 +363,10 @@ SCENARIOS = [
     *fault("call-run-twice", ALL, lambda p: restart(p, "call_a")),
     *fault("call-run-twice", ALL, same_id_again),
     *fault("call-loop", ALL, lambda p: loop(p, 12)),
-    *fault("call-loop", BLOCKS, lambda p: loop(p, 12, linked=True)),
+    *fault("call-loop", LINKED, lambda p: loop(p, 12, linked=True)),
     *fault("call-budget", ALL, lambda p: loop(p, 6)),
-    *fault("call-budget", BLOCKS, lambda p: loop(p, 6, linked=True)),
-    *fault("signature-dropped", [RESPONSES, ANTHROPIC, GEMINI], unsigned),
+    *fault("call-budget", LINKED, lambda p: loop(p, 6, linked=True)),
+    *fault("signature-dropped", [*BLOCKS, GEMINI], unsigned),
     *fault("reasoning-dropped", BLOCKS, lambda p: without_reasoning(p, by_item_id=True)),
     *fault("reasoning-not-carried", [RESPONSES], lambda p: without_reasoning(p, by_item_id=False)),
 ]

@@ -1,5 +1,6 @@
 """The faults that take more than a line to build."""
 
+import json
 from dataclasses import replace
 
 from retape.wire.http.exchange import Exchange, Request, Response
@@ -7,12 +8,18 @@ from retape.wire.neutral.model import Reasoning, Tool
 from support.broken_traffic import (
     ANTHROPIC,
     CHAT,
+    CONVERSE,
     GEMINI,
+    INTERACTIONS,
+    INVOKE,
+    OLLAMA,
     PROSE,
     RESPONSES,
     Stream,
+    all_but,
     call,
     exchange,
+    other_call,
     refused,
     results,
     round_trip,
@@ -22,12 +29,19 @@ from support.broken_traffic import (
 )
 
 FIRST, LAST = slice(1), slice(-1, None)
-WITH_IDS = FRAGMENTED = (CHAT, RESPONSES, ANTHROPIC)
-OPENAI, BLOCKS = (CHAT, RESPONSES), (RESPONSES, ANTHROPIC)
-START = {RESPONSES: "response.created", ANTHROPIC: "message_start"}
-OPEN = {RESPONSES: "response.output_item.added", ANTHROPIC: "content_block_start"}
-CLOSE = {RESPONSES: "response.output_item.done", ANTHROPIC: "content_block_stop"}
-INDEX = {RESPONSES: b'"output_index":', ANTHROPIC: b'"index":'}
+WITH_IDS = FRAGMENTED = all_but(GEMINI, OLLAMA)
+OPENAI, MESSAGES = (CHAT, RESPONSES), (ANTHROPIC, INVOKE)
+BLOCKS, LINKED = (
+    (RESPONSES, *MESSAGES, CONVERSE, INTERACTIONS),
+    (RESPONSES, ANTHROPIC, INTERACTIONS),
+)
+_BLOCK_EVENTS = {
+    RESPONSES: ("response.created", "response.output_item.added", "response.output_item.done"),
+    **dict.fromkeys(MESSAGES, ("message_start", "content_block_start", "content_block_stop")),
+    CONVERSE: ("messageStart", "contentBlockStart", "contentBlockStop"),
+    INTERACTIONS: ("interaction.created", "step.start", "step.stop"),
+}
+START, OPEN, CLOSE = ({p: names[at] for p, names in _BLOCK_EVENTS.items()} for at in range(3))
 THOUGHT = Reasoning("The notes need saving.", "rs_1", "c2lnbmVk")
 LEAKS = (
     '<tool_call>\n{"name": "save", "arguments": {"path": "a"}}\n</tool_call>',
@@ -145,7 +159,8 @@ def unsigned(p):
 
     def edit(body):
         body["store"] = False
-        holder = body["input"][1] if p == RESPONSES else body["messages"][1]["content"][0]
+        holder = body["input"][1] if "input" in body else body["messages"][1]["content"][0]
+        holder = holder["reasoningContent"]["reasoningText"] if p == CONVERSE else holder
         del holder["encrypted_content" if p == RESPONSES else "signature"]
 
     first, second = round_trip(p, [THOUGHT, call()], said(THOUGHT, call()), results(call()))
@@ -170,4 +185,35 @@ def no_output(event):
 
 
 def with_total(event):
-    return event.value | {"total_tokens": 5, "totalTokenCount": 5}
+    return event.value | {"total_tokens": 5, "totalTokenCount": 5, "totalTokens": 5}
+
+
+def resent_as_text(p):
+    def edit(body):
+        holder = body["input"][1] if p == INTERACTIONS else body["messages"][1]
+        if p != INTERACTIONS:
+            holder = (
+                holder["tool_calls"][0]["function"]
+                if p == OLLAMA
+                else holder["content"][0]["toolUse"]
+            )
+        key = "input" if p == CONVERSE else "arguments"
+        holder[key] = json.dumps(holder[key])
+
+    return with_request(exchange(p, PROSE, history=[said(call()), results(call())]), edit)
+
+
+def split_results(p):
+    def edit(body):
+        history, key = (body["contents"], "parts") if p == GEMINI else (body["messages"], "content")
+        history.append(history[-1] | {key: [history[-1][key].pop()]})
+
+    both = call(), other_call()
+    return with_request(exchange(p, PROSE, history=[said(*both), results(*both)]), edit)
+
+
+def with_bad_checksum(p):
+    sent = exchange(p, PROSE)
+    end = sent.response.chunks[1][0]
+    body = sent.response.body
+    return with_response(sent, body=body[: end - 1] + bytes([body[end - 1] ^ 1]) + body[end:])

@@ -9,6 +9,7 @@ from support.broken_traffic import (
     ANTHROPIC,
     CHAT,
     GEMINI,
+    OVER_SSE,
     PROSE,
     RESPONSES,
     call,
@@ -141,7 +142,7 @@ GATEWAY_FAULTS = [
     ),
     *fault(
         "content-type-wrong",
-        ALL,
+        OVER_SSE,
         lambda p: with_response(exchange(p, PROSE), headers=[("content-type", "application/json")]),
     ),
     *fault(

@@ -34,4 +34,4 @@ def logged_exchanges(path):
 
 
 def traffic_files():
-    return sorted(SHARED.glob("traffic/*/*.jsonl"))
+    return sorted(SHARED.glob("*traffic/*/*.jsonl"))

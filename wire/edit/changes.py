@@ -197,14 +197,18 @@ def arguments_as_object(draft: Draft, progress: CallProgress, events: list[Event
     stated = [e for e in events if e.kind is Kind.ARGUMENTS and isinstance(e.value, str)]
     if parsed is None or not stated:
         return False
+    opening_path = editor_for(draft.view).opening_arguments
+    only_deltas = all(map(is_delta, stated))
     for event in stated:
-        if not is_delta(event):
+        if not is_delta(event) or (only_deltas and not opening_path and event is stated[0]):
             draft.put(event.number, event.path, parsed)
+        elif only_deltas and not opening_path:
+            draft.drop(event.number)
         elif len(event.path) > 2:
             draft.delete(event.number, event.path)
         else:
             draft.drop(event.number)
-    if all(map(is_delta, stated)) and (path := editor_for(draft.view).opening_arguments):
+    if only_deltas and opening_path:
         opening = next(event for event in events if event.kind is Kind.CALL)
-        draft.put(opening.number, (*opening.path, *path), parsed)
+        draft.put(opening.number, (*opening.path, *opening_path), parsed)
     return True

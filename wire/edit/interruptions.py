@@ -17,11 +17,11 @@ def error_bytes(point: Point, status: int, message: str) -> bytes:
     view, adapter, failure = point.view, point.view.reading.adapter, Failure(status, message)
     if view.framing is Framing.WHOLE:
         return dumps(adapter.envelope.error_body(failure))
-    event = adapter.envelope.error_event(failure)
+    numbering: dict[str, int] = {}
     if key := adapter.dialect.grammar.sequence_key:
         counts = [payload.get(key) for n, payload in view.payloads() if n <= point.events]
-        event[key] = max([count + 1 for count in counts if type(count) is int], default=0)
-    events = [view.format.encode(event)]
+        numbering[key] = max([count + 1 for count in counts if type(count) is int], default=0)
+    events = [view.format.encode_error(failure, **numbering)]
     return view.format.framer.punctuate(events, opens=not point.events, closes=True)[0]
 
 

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from urllib.parse import unquote, urlsplit
 
 from ..adapters.base.envelope import Envelope
+from ..adapters.registry import adapter_at
 from ..hosts import VERSION
 from ..http.exchange import Headers, Request, header, without
 from ..json.exact import dumps
@@ -18,7 +19,15 @@ from ..reader import read_request, turn_adapter
 
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
 # These describe one attempt. A provider would answer a known idempotency key from its cache.
-_ATTEMPT_HEADERS = ("idempotency-key", "x-stainless-retry-count", "accept-encoding")
+_ATTEMPT_HEADERS = (
+    "accept-encoding",
+    "amz-sdk-invocation-id",
+    "amz-sdk-request",
+    "idempotency-key",
+    "x-amz-content-sha256",
+    "x-amz-date",
+    "x-stainless-retry-count",
+)
 _ACCOUNT_HEADERS = (
     "openai-organization",
     "openai-project",
@@ -58,9 +67,10 @@ def obstacle(request: Request, base_url: str) -> str | None:
         return "it depends on history that the provider stored"
     if body.get("background") is True:
         return "its answer is made in the background"
-    if body.get("mcp_servers") or any(
-        t.get("type") == "mcp" for _, t in objects(body.get("tools"))
-    ):
+    if isinstance(body.get("agent"), str):
+        return "the provider would run one of its own agents"
+    kinds = [tool.get("type") for _, tool in objects(body.get("tools"))]
+    if body.get("mcp_servers") or "mcp" in kinds or "mcp_server" in kinds:
         return "the provider would run its MCP tools"
     if same_origin(request, base_url):
         return None
@@ -73,6 +83,9 @@ def obstacle(request: Request, base_url: str) -> str | None:
         return "it names reasoning that another provider stored"
     if as_object(body.get("prompt")) or _STORED_FILE.search(request.body):
         return "it names a prompt or file that another provider stored"
+    there = adapter_at(base_url, adapter.protocol)
+    if there is not adapter and there.envelope.vendor.serves(base_url):
+        return "that provider carries the protocol in another form"
     return adapter.envelope.obstacle(request, base_url)
 
 

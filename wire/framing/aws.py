@@ -22,6 +22,8 @@ class AwsFramer(Framer):
     """An event whose name ends in "Exception" is written as an exception message."""
 
     media_type = "application/vnd.amazon.eventstream"
+    # A message's length comes first, and no text begins with a zero byte.
+    opening = re.compile(rb"\0")
 
     def split(self, body: bytes) -> list[RawEvent]:
         events: list[RawEvent] = []
@@ -50,6 +52,12 @@ class AwsFramer(Framer):
 
     def replace(self, body: bytes, raw: RawEvent, data: bytes) -> bytes:
         return _message(body[raw.start + _PRELUDE : _payload_start(body, raw.start)], data)
+
+    def is_intact(self, body: bytes, raw: RawEvent) -> bool:
+        return all(
+            crc32(body[raw.start : end - _CHECKSUM]).to_bytes(4) == body[end - _CHECKSUM : end]
+            for end in (raw.start + _PRELUDE, raw.end)
+        )
 
     def may_close(self, body: bytearray, start: int) -> bool:
         return True

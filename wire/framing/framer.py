@@ -56,6 +56,10 @@ class Framer(ABC):
             return self.encode(data, raw.name)
         return body[raw.start : at] + data + body[at + len(raw.data or b"") : raw.end]
 
+    def is_intact(self, body: bytes, raw: RawEvent) -> bool:
+        """Whether a whole event agrees with its checksums, if the framing has any."""
+        return True
+
     def punctuate(self, events: list[bytes], *, opens: bool, closes: bool) -> list[bytes]:
         """Adds to encoded events whatever opens a body before them, or closes it after them."""
         return events

@@ -26,6 +26,7 @@ class LineFramer(Framer):
     """Newline-delimited JSON."""
 
     media_type = "application/x-ndjson"
+    opening = re.compile(rb"\s*+\{.*\}\s*?\n\s*+\{")
 
     def split(self, body: bytes) -> list[RawEvent]:
         events: list[RawEvent] = []
@@ -35,6 +36,9 @@ class LineFramer(Framer):
             if data := line.strip():
                 events.append(RawEvent(start, end, data))
                 start = end
+        # Clients read a last line that has no newline, if it is all there.
+        if events and b"\n" not in body[events[-1].start :].lstrip():
+            events[-1].whole = value_end((events[-1].data or b"").decode("latin-1"), 0) is not None
         return events
 
     def encode(self, data: bytes, name: str = "", newline: bytes = b"\n") -> bytes:
@@ -47,8 +51,7 @@ class LineFramer(Framer):
         return body.find(b"\n", start) >= 0 or super().may_close(body, start)
 
     def progress(self, body: bytes, raw: RawEvent) -> tuple[bool, bool]:
-        # Clients read a last line that has no newline.
-        return True, body.endswith(b"\n", 0, raw.end)
+        return raw.whole, body.endswith(b"\n", 0, raw.end)
 
 
 class ArrayFramer(Framer):

@@ -13,7 +13,9 @@ ERROR_BYTES = 16_384
 
 
 def is_sdk_retry(request: Request) -> bool:
-    return (header(request.headers, "x-stainless-retry-count") or "0") != "0"
+    by_aws = re.match(r"(?:.*; )?attempt=(\d+)", header(request.headers, "amz-sdk-request") or "")
+    retries = header(request.headers, "x-stainless-retry-count") or "0"
+    return retries != "0" or bool(by_aws and by_aws[1] != "1")
 
 
 def forbids_retry(response: Response) -> bool:

@@ -35,7 +35,7 @@ class _Test(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Step:
+class _PathStep:
     # With none of these three, every child.
     name: str | None = None
     index: int | None = None
@@ -73,7 +73,7 @@ class Selector:
         """Raises ValueError, which says where the text stops making sense."""
         rest = re.sub(r"^\$(?=[.\[]|\Z)", "", text)
         rest = rest if rest.startswith((".", "[")) else f".{rest}"
-        self._steps: list[_Step] = []
+        self._steps: list[_PathStep] = []
         while rest:
             found = _STEP.match(rest)
             if not found:
@@ -106,7 +106,7 @@ def child_keys(value: Any) -> list[Any]:
     return list(range(len(cast(list[Any], value)))) if isinstance(value, list) else []
 
 
-def _follow(steps: list[_Step], document: Any) -> list[Slot]:
+def _follow(steps: list[_PathStep], document: Any) -> list[Slot]:
     slots: list[Slot] = [([document], 0)]
     for step in steps:
         if not (slots := step.take(slots)):
@@ -123,15 +123,15 @@ def _with_descendants(slot: Slot) -> Iterator[Slot]:
         pending += [(value, child) for child in reversed(child_keys(value))]
 
 
-def _step(found: re.Match[str]) -> _Step:
+def _step(found: re.Match[str]) -> _PathStep:
     deep = bool(found["deep"])
     if found["member"]:
         values = tuple(value.strip("\"'") for value in found["values"].split("|"))
-        return _Step(test=_Test(found["member"], values, found["operator"] == "="), deep=deep)
+        return _PathStep(test=_Test(found["member"], values, found["operator"] == "="), deep=deep)
     if "*" in (found["name"], found["index"]):
-        return _Step(deep=deep)
+        return _PathStep(deep=deep)
     if found["index"]:
-        return _Step(index=int(found["index"]), deep=deep)
+        return _PathStep(index=int(found["index"]), deep=deep)
     if name := found["name"]:
-        return _Step(name, int(name) if re.fullmatch("[0-9]{1,9}", name) else None, deep=deep)
-    return _Step(json.loads(found["quoted"]) if found["quoted"] else found["single"], deep=deep)
+        return _PathStep(name, int(name) if re.fullmatch("[0-9]{1,9}", name) else None, deep=deep)
+    return _PathStep(json.loads(found["quoted"]) if found["quoted"] else found["single"], deep=deep)

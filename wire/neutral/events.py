@@ -23,7 +23,7 @@ class Kind(StrEnum):
     # One of Gemini's partial arguments: a value, or part of a string, and its JSON path.
     ARGUMENT_VALUE = "argument-value"
     CALL_DONE = "call-done"
-    # The usage object.
+    # The usage object, or one counter where there is no such object.
     USAGE = "usage"
     STOP = "stop"
     ERROR = "error"

@@ -44,6 +44,8 @@ class Deviation(StrEnum):
     # In requests.
     RESULT_WRONG_ROLE = "result-wrong-role"
     RESULT_MISPLACED = "result-misplaced"
+    RESENT_ARGUMENTS = "resent-arguments-wrong-type"
+    TOOLS_NOT_DECLARED = "tools-not-declared"
 
 
 @dataclass(frozen=True, slots=True)

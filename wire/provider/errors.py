@@ -17,7 +17,7 @@ def envelope_of(request: Request) -> Envelope:
 
 def error_response(request: Request, status: int, message: str) -> Response:
     """An error of retape's own, in a shape from which the SDK shows the message."""
-    envelope, failure = (request.endpoint.adapter or COMMON).envelope, Failure(status, message)
+    envelope, failure = envelope_of(request), Failure(status, message)
     headers = [("content-type", "application/json"), *envelope.error_headers(failure)]
     return Response(status, headers, dumps(envelope.error_body(failure)))
 

@@ -18,7 +18,7 @@ _REFUSAL_TOPICS = {
         r"|thinking.{0,30}block|Expected .thinking|previous.response|encrypted.content"
     ),
     "correlation": (
-        r"call.?id|tool_use\W{0,2}_?id|tool_result|tool_calls\W+\d+\W+id|Duplicate item"
+        r"call.?id|tool_?use\W{0,2}_?id|tool_?result|tool_calls\W+\d+\W+id|Duplicate item"
         r"|tool (?:output|call) found|function.?(?:call|response) (?:turn|part)|role .tool"
     ),
     "tool-schema": r"schema|function_?declarations|tools[.\[]\d|arguments|tool.choice",

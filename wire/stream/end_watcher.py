@@ -66,7 +66,7 @@ class EndWatcher:
         for raw in map(events.unwrapped, events.framer.split(rest)):
             has_data, closed = events.framer.progress(rest, raw)
             ends = self._count(raw) if has_data else 0
-            if ends and self._ended + ends >= self._end.choices(self._request.body):
+            if ends and self._ended + ends >= self._end.parts(self._request.body):
                 self.reached, self._closed = True, closed
                 return
             if not closed:

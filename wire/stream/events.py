@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..adapters.base.envelope import Envelope, EventWrapper
+from ..adapters.base.envelope import Envelope, EventWrapper, Failure
 from ..framing.framer import Framer, Framing, RawEvent
 from ..framing.frames import FRAMERS, split
 from ..json.exact import dumps
@@ -36,6 +36,10 @@ class EventFormat(NamedTuple):
 
     def encode(self, event: Json) -> bytes:
         return self.encode_data(dumps(event), self.envelope.event_name(event))
+
+    def encode_error(self, failure: Failure, **members: int) -> bytes:
+        event = self.envelope.error_event(failure) | members
+        return self.encode_data(dumps(event), self.envelope.error_event_name(failure))
 
     def encode_data(self, data: bytes, name: str = "") -> bytes:
         name, data = self._wrapped(name, data)

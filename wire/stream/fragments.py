@@ -19,14 +19,14 @@ _DELTA_FIELDS: dict[str | None, tuple[str, ...]] = {
 _FIELDS = sorted({field for fields in _DELTA_FIELDS.values() for field in fields})
 # With no opening quote, "content" also finds "reasoning_content", and searches start less often.
 _FRAGMENT = {field: re.compile(field.encode() + _STRING) for field in _FIELDS}
-_INDEX = re.compile(rb'index": ?(\d+)')
+_INDEX = re.compile(rb'ndex": ?(\d+)')
 # One scan says which fields hold strings, and whether any index is past the first.
 _SIGNS = [
     (sign, b'%s":%s%s' % (name.encode(), space, value))
     for sign, name, value in (
         *((field, field, b'"') for field in _FIELDS),
-        ("several", "index", b"1"),
-        ("several", "index", b"2"),
+        ("several", "ndex", b"1"),
+        ("several", "ndex", b"2"),
     )
     for space in (b"", b" ")
 ]

@@ -14,11 +14,11 @@ class StreamEnd(NamedTuple):
 
     # A pattern that every such event matches. It only spares the recorder from parsing the others.
     cue: bytes
-    # How many of the response's choices an event ends, given its payload and its name.
+    # How many of the response's parts an event ends, given its payload and its name.
     # None where the end is the data `[DONE]`.
     count_in: Callable[[Json, str], float] | None
-    # How many choices must end, given the request's body.
-    choices: Callable[[bytes], int] = lambda _: 1
+    # How many parts, such as choices, must end, given the request's body.
+    parts: Callable[[bytes], int] = lambda _: 1
 
 
 DONE_MARKER = StreamEnd(re.escape(DONE), None)
@@ -31,6 +31,27 @@ def ends_at(member: str, *types: str, or_name: bool = False) -> StreamEnd:
         return (text_at(payload, member) or (or_name and name)) in types
 
     return StreamEnd("|".join(map(re.escape, types)).encode(), count)
+
+
+def ends_after_all(*names: str) -> StreamEnd:
+    """For an end that is told by several named events, in any order."""
+
+    def count(payload: Json, name: str) -> bool:
+        return name in names
+
+    def parts(request: bytes) -> int:
+        return len(names)
+
+    return StreamEnd("|".join(map(re.escape, names)).encode(), count, parts)
+
+
+def ends_at_flag(member: str) -> StreamEnd:
+    """For an end that is told by a member's being true."""
+
+    def count(payload: Json, name: str) -> bool:
+        return payload.get(member) is True
+
+    return StreamEnd(rb'"%s"\s{0,8}:\s{0,8}true' % member.encode(), count)
 
 
 class Grammar(NamedTuple):

@@ -30,8 +30,10 @@ DIALECT = Dialect(
         stop_announces_calls=True,
         results_adjacent=True,
         ids_optional=False,
+        order_suffices=False,
         reasoning_with_calls=True,
         arguments_optional=True,
+        forces_calls=True,
     ),
     places=Places(
         bookkeeping=("metadata.user_id",),

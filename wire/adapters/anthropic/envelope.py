@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult
 
 from ...framing.framer import Framing
 from ...hosts import ANTHROPIC
 from ...json.shapes import Json, present, text_at
-from ..base.envelope import CREATED, Envelope, Failure, Operation, counted_request, models_answer
+from ..base.envelope import CREATED_AT, Envelope, Failure, Operation, counted_request, models_answer
 from ..base.lookalikes import is_model_call
 
 if TYPE_CHECKING:
@@ -97,7 +96,7 @@ def _model(name: str) -> Json:
         "type": "model",
         "id": name,
         "display_name": name,
-        "created_at": f"{datetime.fromtimestamp(CREATED, UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "created_at": CREATED_AT,
         "lifecycle": "active",
     }
 

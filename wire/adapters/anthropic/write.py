@@ -17,8 +17,9 @@ from ...neutral.model import (
 from ..base.composition import (
     NO_PARAMETERS,
     arguments_object,
-    client_tools,
+    choosable_tools,
     declaration,
+    forced_tool,
     fragments,
     grouped_messages,
     stop_reason,
@@ -45,18 +46,14 @@ def reasoning(text: str, signature: str) -> Reasoning:
 
 
 def request_body(conversation: Conversation) -> Json:
-    choice, previous = conversation.tool_choice, conversation.previous_id
-    offered = client_tools(conversation)
-    if choice.names and not _forces_one(conversation):
-        # The protocol cannot allow a subset, so only that subset is offered.
-        offered = [tool for tool in offered if tool.name in choice.names]
+    previous = conversation.previous_id
     tools = [
         declaration(
             tool,
             input_schema=NO_PARAMETERS if tool.schema is None else tool.schema,
             strict=tool.strict or None,
         )
-        for tool in offered
+        for tool in choosable_tools(conversation)
     ]
     messages = grouped_messages(conversation, _blocks)
     return present(
@@ -71,15 +68,11 @@ def request_body(conversation: Conversation) -> Json:
     )
 
 
-def _forces_one(conversation: Conversation) -> bool:
-    return conversation.tool_choice.mode == "required" and len(conversation.tool_choice.names) == 1
-
-
 def _tool_choice(conversation: Conversation) -> Json | None:
     choice = conversation.tool_choice
     single: Json = {} if conversation.parallel_calls else {"disable_parallel_tool_use": True}
-    if _forces_one(conversation):
-        return {"type": "tool", "name": choice.names[0], **single}
+    if name := forced_tool(conversation):
+        return {"type": "tool", "name": name, **single}
     if choice.mode == "none":
         return {"type": "none"}
     if choice.mode == "required":

@@ -31,10 +31,14 @@ class Contract(NamedTuple):
     results_adjacent: bool
     # Whether a result may name its call by the tool's name and its order alone.
     ids_optional: bool
+    # Whether it may name its call by its order alone.
+    order_suffices: bool
     # Whether signed reasoning must come back with the calls that followed it.
     reasoning_with_calls: bool
     # Whether a call with no arguments may leave them out.
     arguments_optional: bool
+    # Whether a request can demand a call.
+    forces_calls: bool
 
 
 class StoredHistory(NamedTuple):

@@ -238,8 +238,11 @@ class Assembler(ABC):
         return int(value) if type(value) is float and value.is_integer() else as_int(value)
 
     def count(self, usage: Json, path: JsonPath) -> None:
-        """A counter that this event leaves out keeps its earlier value."""
         self.emit(Kind.USAGE, path, usage)
+        self.take_counters(usage)
+
+    def take_counters(self, usage: Json) -> None:
+        """A counter that this event leaves out keeps its earlier value."""
         given, made, total = (self.counter(usage, name) for name in self.counters)
         if min(given or 0, made or 0) < 0 or (total and total < (given or 0) + (made or 0)):
             message = f"the counters do not add up: {given} in, {made} out, {total} in all"

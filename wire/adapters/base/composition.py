@@ -36,6 +36,18 @@ def client_tools(conversation: Conversation) -> list[Tool]:
     return [t for t in conversation.tools if t.kind in (ToolKind.FUNCTION, ToolKind.CUSTOM)]
 
 
+def forced_tool(conversation: Conversation) -> str | None:
+    """The name of the one tool that must be called, if there is one."""
+    choice = conversation.tool_choice
+    return choice.names[0] if choice.mode == "required" and len(choice.names) == 1 else None
+
+
+def choosable_tools(conversation: Conversation) -> list[Tool]:
+    """For dialects that cannot allow a subset of the tools, and so offer only that subset."""
+    names = () if forced_tool(conversation) else conversation.tool_choice.names
+    return [tool for tool in client_tools(conversation) if not names or tool.name in names]
+
+
 def declaration(tool: Tool, **members: Any) -> Json:
     """A tool's name and description, and then the dialect's own members that are not None."""
     return present(name=tool.name, description=tool.description or None, **members)

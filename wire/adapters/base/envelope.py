@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # A written response is the same whenever it is written, so its clock stands still.
 CREATED = 1_767_225_600
+CREATED_AT = "2026-01-01T00:00:00Z"
+# As a `model_in_path`, it matches nothing.
+NOWHERE = "(?!)"
 
 
 class Operation(NamedTuple):
@@ -57,7 +60,7 @@ class EventWrapper(ABC):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Envelope(ABC):
-    """The methods that are not abstract add nothing and change nothing, unless overridden."""
+    """One provider's way of carrying a dialect. By default its key is a bearer token."""
 
     vendor: Vendor
     # The first match wins.
@@ -68,8 +71,11 @@ class Envelope(ABC):
     newline: bytes
     wrapper: EventWrapper | None
     request_id_header: str
+    # The name and data of an event that follows the dialect's terminal one.
+    trailer: tuple[str, bytes] | None = None
     # A pattern for the model's name, in paths that hold it.
     model_in_path: str
+    # Empty if the provider lists no models there.
     models_path: str
 
     @abstractmethod
@@ -77,19 +83,19 @@ class Envelope(ABC):
         """The path and query that ask for a turn, after the base URL and the API version."""
 
     @abstractmethod
-    def headers(self, conversation: Conversation, api_key: str) -> dict[str, str | None]:
-        """A request's headers. Those with no value are left out."""
-
-    @abstractmethod
-    def key_header(self, sent: Request, recorded: list[str]) -> str:
-        """The header that takes the key. `recorded` names those that held one in the recording."""
-
-    @abstractmethod
     def error_body(self, failure: Failure) -> Json: ...
 
     @abstractmethod
     def model_list(self, request: Request, model: str) -> Json | None:
         """The list of this one model, or the model that is asked about. None for other requests."""
+
+    def headers(self, conversation: Conversation, api_key: str) -> dict[str, str | None]:
+        """A request's headers. Those with no value are left out."""
+        return {"authorization": api_key and f"Bearer {api_key}"}
+
+    def key_header(self, sent: Request, recorded: list[str]) -> str:
+        """The header that takes the key. `recorded` names those that held one in the recording."""
+        return "authorization"
 
     def token_count(self, request: Request, count: Callable[[Request], int]) -> Json | None:
         """The answer to a token count, or None. `count` takes a request for a turn."""
@@ -108,6 +114,9 @@ class Envelope(ABC):
 
     def event_name(self, event: Json) -> str:
         return ""
+
+    def error_event_name(self, failure: Failure) -> str:
+        return self.event_name(self.error_event(failure))
 
     def stream_framing(self, request: Request) -> Framing:
         return self.framings[0]

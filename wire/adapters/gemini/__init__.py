@@ -31,8 +31,10 @@ DIALECT = Dialect(
         stop_announces_calls=False,
         results_adjacent=True,
         ids_optional=True,
+        order_suffices=False,
         reasoning_with_calls=False,
         arguments_optional=True,
+        forces_calls=True,
     ),
     places=Places(
         bookkeeping=(),

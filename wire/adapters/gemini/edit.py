@@ -4,7 +4,7 @@ from ...edit.draft import Draft, Slot, View
 from ...edit.editor import Editor
 from ...json.shapes import Json, as_list, as_object, objects, value_at
 from ...neutral.events import Event, Kind
-from ...neutral.model import Stop, Text, ToolCall
+from ...neutral.model import Text, ToolCall
 from .spelling import member
 from .write import STOP_REASONS, content_part
 
@@ -17,6 +17,7 @@ class CandidateEditor(Editor):
 
     stop_reasons = STOP_REASONS
     broken_call_reason = "MALFORMED_FUNCTION_CALL"
+    omits_unset = True
 
     def append(self, draft: Draft, part: Text | ToolCall, closing: int) -> None:
         written = content_part(part, {}) or {}
@@ -55,14 +56,6 @@ class CandidateEditor(Editor):
             if value_at(payload, (*_CONTENT, "parts")) == []:
                 draft.put(number, (*_CONTENT, "parts"), _NO_TEXT)
         _sign_first_call(draft, {number for number, _ in changed})
-
-    def set_stop(self, draft: Draft, stop: Stop | str | None) -> None:
-        if stop is not None:
-            super().set_stop(draft, stop)
-            return
-        # Protobuf's JSON leaves an unset field out.
-        for event in draft.view.events(Kind.STOP):
-            draft.delete(event.number, event.path)
 
 
 def _parts(payload: Json) -> list[Json]:

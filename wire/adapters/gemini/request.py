@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...http.exchange import Request
-from ...json.exact import JsonPath, format_path
+from ...json.exact import JsonPath
 from ...json.shapes import (
     Json,
     as_int,
@@ -30,8 +30,8 @@ from ...neutral.model import (
     ToolKind,
     ToolResult,
 )
-from ...neutral.observations import Deviation, Observation
 from ..base.codec import ReadMessages
+from ..base.history_checks import misplaced_results
 from .schema import to_json_schema
 from .spelling import member, repeated, snake_case
 
@@ -64,7 +64,7 @@ def read(body: Json, request: Request, messages: ReadMessages) -> Conversation |
     conversation.messages = (
         [_message(contents, ("contents",))] if lone else messages(_message, contents, "contents")
     )
-    conversation.observations = list(_misplaced_results(conversation.messages))
+    conversation.observations = list(misplaced_results(conversation.messages, "model"))
     return conversation
 
 
@@ -109,22 +109,6 @@ def read_part(part: Json, path: JsonPath = ()) -> Part:
         name, arguments = as_text(member(call, "toolType")) or "", as_sent(call.get("args"))
         return ToolCall(as_text(call.get("id")), name, arguments, ToolKind.SERVER, signature, path)
     return Other(next((key for key in part if key not in _ANNOTATIONS), "empty"), path)
-
-
-def _misplaced_results(messages: list[Message]) -> Iterator[Observation]:
-    follows_results = False
-    for message in messages:
-        result = next((part for part in message.parts if isinstance(part, ToolResult)), None)
-        if result and (message.role == "assistant" or follows_results):
-            where = format_path(message.path)
-            subject = f"{result.call_id} {result.name} {result.content}"
-            if message.role == "assistant":
-                problem = f'{where} has the role "model", where a result needs "user"'
-                yield Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=subject)
-            else:
-                problem = f"{where} is a second turn of results, but they must all be in one"
-                yield Observation(Deviation.RESULT_MISPLACED, problem, subject=subject)
-        follows_results = result is not None
 
 
 def _tools(group: Json) -> Iterator[Tool]:

@@ -41,9 +41,6 @@ class OpenAiEnvelope(Envelope):
     def path(self, conversation: Conversation) -> str:
         return "/chat/completions"
 
-    def headers(self, conversation: Conversation, api_key: str) -> dict[str, str | None]:
-        return {"authorization": api_key and f"Bearer {api_key}"}
-
     def key_header(self, sent: Request, recorded: list[str]) -> str:
         return "api-key" if "api-version=" in sent.endpoint.query else "authorization"
 

@@ -31,8 +31,10 @@ DIALECT = Dialect(
         stop_announces_calls=False,
         results_adjacent=False,
         ids_optional=False,
+        order_suffices=False,
         reasoning_with_calls=False,
         arguments_optional=False,
+        forces_calls=True,
     ),
     places=Places(
         bookkeeping=(

@@ -1,3 +1,0 @@
-"""The name that playback imports."""
-
-from .units import Step as Step
