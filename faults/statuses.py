@@ -7,7 +7,7 @@ from ..wire.adapters.base.composition import opaque_id
 from ..wire.adapters.base.envelope import Failure
 from ..wire.edit.draft import View
 from ..wire.http.exchange import Ending, Response
-from ..wire.provider.errors import gateway_error, provider_error
+from ..wire.provider.errors import envelope_of, gateway_error, provider_error
 from .fault import FaultSpec
 
 _RATE_LIMIT_SECONDS = 1
@@ -20,7 +20,8 @@ def error_message(status: int) -> str:
 
 def status(spec: FaultSpec, view: View) -> Response:
     code = int(spec.kind.name)
-    wait = spec.options.get("retry-after", _RATE_LIMIT_SECONDS if code == 429 else None)
+    names_a_wait = code == 429 and envelope_of(view.request).sends_retry_after
+    wait = spec.options.get("retry-after", _RATE_LIMIT_SECONDS if names_a_wait else None)
     if spec.options.get("body", "html" if code == 502 else "json") == "html":
         return gateway_error(code, wait)
     request_id = opaque_id("req_", spec.text, len(view.request.body))

@@ -10,6 +10,7 @@ from ...wire.http.exchange import Ending, Response
 from ...wire.http.retries import retry_after
 from ...wire.json.shapes import excerpt
 from ...wire.provider import refusals
+from ...wire.provider.errors import envelope_of
 from ...wire.reader import read_error
 from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity, Side
@@ -121,7 +122,8 @@ def _status_rule(parsed: ParsedExchange, report: Reporter) -> Rule | None:
         explained = any(finding.severity is Severity.ERROR for finding in report.findings)
         return _rejection(response) if response.status >= 400 and not explained else None
     if response.status == 429 and retry_after(response) is None:
-        return RATE_LIMIT_NO_DELAY
+        is_usual = not envelope_of(parsed.exchange.request).sends_retry_after
+        return REQUEST_RETRIED if is_usual else RATE_LIMIT_NO_DELAY
     if response.status >= 500 and refusals.speaks_of_rate_limit(response):
         return RATE_LIMIT_DISGUISED
     # Only the end of the cassette shows whether it really was retried.

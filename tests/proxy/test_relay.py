@@ -28,8 +28,11 @@ from support import (
     recorder,
     traffic_files,
 )
+from support.broken_traffic import ALL, PROSE
+from support.broken_traffic import exchange as written
 
 from retape.store.files import open_cassette
+from retape.wire.reader import read_response
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -57,7 +60,7 @@ def in_pieces(data, rng):
 @needs_shared
 def test_all_reference_traffic_replays_byte_for_byte(tape):
     exchanges = [exchange for path in traffic_files() for exchange in logged_exchanges(path)]
-    assert len(exchanges) == 485
+    assert len(exchanges) == 517
     rng, answers = random.Random(3), iter(exchanges)
 
     def answer(call):
@@ -113,6 +116,26 @@ def test_a_hang_up_reaches_the_upstream_and_is_a_finish_after_the_terminal_event
         with proxy.open() as response:
             assert response.read1() == last
         assert hung_up.wait(20)
+    assert query(tape, "SELECT ending FROM exchanges") == [(ending,)]
+
+
+@pytest.mark.parametrize("protocol", ALL)
+@pytest.mark.parametrize(("short", "ending"), [(0, "finished"), (1, "cancelled")])
+def test_a_hang_up_at_each_protocols_end_is_a_finish(tape, protocol, short, ending):
+    sent = written(protocol, PROSE)
+    reading = read_response(sent.request, sent.response)
+    body = sent.response.body[: reading.raw[reading.terminal - 1 - short].end]
+
+    def answer(call):
+        call.head(200, sent.response.headers)
+        call.chunk(body)
+        call.wait_for_hang_up()
+
+    with Provider(answer) as provider, recorder(tape, provider) as proxy:
+        path = sent.request.url.removeprefix(sent.request.origin)
+        with proxy.open(path, sent.request.body) as response:
+            assert response.read(len(body)) == body
+        eventually(lambda: "#1 " in proxy.stderr)
     assert query(tape, "SELECT ending FROM exchanges") == [(ending,)]
 
 

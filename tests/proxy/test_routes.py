@@ -1,13 +1,17 @@
 import pytest
+from support.broken_traffic import CONVERSE, exchange
 
 from retape.errors import RetapeError
-from retape.proxy.routes import recording_routes, refuse_shared_upstream
+from retape.proxy.routes import recording_routes, refuse_shared_upstream, replay_routes
+from retape.store.cassette import Cassette
 from retape.wire.http.endpoints import locate
 
 PROXY = "http://127.0.0.1:1"
 OPENAI = ("OPENAI_BASE_URL", "/chat/completions")
 ANTHROPIC = ("ANTHROPIC_BASE_URL", "/v1/messages")
 GEMINI = ("GOOGLE_GEMINI_BASE_URL", "/v1beta/models/m:generateContent")
+OLLAMA = ("OLLAMA_HOST", "/api/chat")
+BEDROCK = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "/model/m/converse")
 
 
 def resolved(routes, target):
@@ -67,6 +71,34 @@ def test_where_each_sdk_is_led(upstreams, environ, sdk, url):
     routes = recording_routes(upstreams, environ)
     variable, suffix = sdk
     assert resolved(routes, routes.base_urls(PROXY)[variable].removeprefix(PROXY) + suffix) == url
+
+
+@pytest.mark.parametrize(
+    ("upstreams", "led"),
+    [
+        ([], {}),
+        (["https://openrouter.ai/api/v1"], {}),
+        (["http://127.0.0.1:8080"], {}),
+        (["mock"], {OLLAMA: "http://mock.invalid", BEDROCK: "http://mock.invalid"}),
+        (["http://localhost:11434/v1"], {OLLAMA: "http://localhost:11434"}),
+        (["ollama=http://gpu.test:11434/api"], {OLLAMA: "http://gpu.test:11434"}),
+        (["bedrock=https://gateway.test/aws"], {BEDROCK: "https://gateway.test/aws"}),
+    ],
+)
+def test_ollama_and_bedrock_are_led_only_where_the_run_is_for_them(upstreams, led):
+    routes = recording_routes(upstreams, {})
+    urls = routes.base_urls(PROXY)
+    found = {
+        sdk: resolved(routes, urls[sdk[0]].removeprefix(PROXY) + sdk[1]).removesuffix(sdk[1])
+        for sdk in (OLLAMA, BEDROCK)
+        if sdk[0] in urls
+    }
+    assert found == led
+
+
+def test_a_replay_leads_the_sdks_whose_calls_an_import_holds():
+    routes = replay_routes([Cassette("imported", [exchange(CONVERSE)])])
+    assert routes.base_urls(PROXY).keys() & {OLLAMA[0], BEDROCK[0]} == {BEDROCK[0]}
 
 
 @pytest.mark.parametrize(

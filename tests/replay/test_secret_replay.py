@@ -11,6 +11,7 @@ import pytest
 from support import CHAT, DONE, Provider, Proxy, chat, chat_event, retape
 from support.planted_secrets import key_lines, private_keys
 
+from retape.wire.framing.aws import AwsFramer, blob_in
 from retape.wire.http.exchange import Request, Response
 from retape.wire.neutral.model import Stop, Text, ToolCall, Turn
 from retape.wire.reader import read_request, read_response
@@ -23,6 +24,12 @@ ASKS = {
     "/v1/messages": lambda text: chat(text, stream=True, max_tokens=9),
     "/v1beta/models/m:streamGenerateContent?alt=sse": lambda text: {
         "contents": [{"role": "user", "parts": [{"text": text}]}]
+    },
+    "/v1beta/interactions": lambda text: {"model": "m", "input": text, "stream": True},
+    "/api/chat": chat,
+    "/model/m/invoke-with-response-stream": lambda text: chat(text, anthropic_version="v"),
+    "/model/m/converse-stream": lambda text: {
+        "messages": [{"role": "user", "content": [{"text": text}]}]
     },
 }
 
@@ -79,6 +86,24 @@ def test_a_repeated_secret_comes_back_as_the_live_one(tape, path, live):
         text = written(proxy, path, ASKS[path](read(*live)))
     assert text == f"use {token}, then {password} and {token}"
     assert_nowhere(tape.parent, A, B, C, D)
+
+
+@pytest.mark.parametrize("member", ["generation", "outputText"])
+def test_a_secret_is_found_across_the_chunks_of_a_model_that_is_not_read(tape, member):
+    def answer(call):
+        pieces = (json.dumps({member: piece}).encode() for piece in (f"It is {A[:7]}", A[7:]))
+        chunks = (b'{"bytes":"%s"}' % base64.b64encode(piece) for piece in pieces)
+        framer = AwsFramer()
+        call.stream(
+            [framer.encode(c, "chunk") for c in chunks], 200, [("content-type", framer.media_type)]
+        )
+
+    asked = "/model/m/invoke-with-response-stream", {"prompt": "Go."}
+    record(tape, answer, asked, env={"DB_PASSWORD": A})
+    with Proxy("replay", tape) as proxy:
+        events = AwsFramer().split(proxy.ask(*asked).body)
+    said = "".join(json.loads(blob_in(event.data))[member] for event in events)
+    assert said.startswith("It is [REDACTED") and said.endswith("]")
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,8 @@ SCENARIOS = [
     ),
     *fault("request-failed", ALL, lambda p: refused(exchange(p), 500)),
     *fault("request-retried", ALL, lambda p: too_soon(p, 2.0)),
-    *fault("rate-limit-no-delay", ALL, lambda p: retried(p, 429)),
+    *fault("rate-limit-no-delay", all_but(CONVERSE, INVOKE), lambda p: retried(p, 429)),
+    *fault("request-retried", [CONVERSE, INVOKE], lambda p: retried(p, 429)),
     *fault("rate-limit-disguised", ALL, lambda p: retried(p, 502, body=b"Too Many Requests")),
     *fault("long-silence", ALL, silent),
     *fault(

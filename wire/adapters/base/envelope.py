@@ -71,6 +71,8 @@ class Envelope(ABC):
     newline: bytes
     wrapper: EventWrapper | None
     request_id_header: str
+    # Whether a 429 says how long to wait.
+    sends_retry_after: bool = True
     # The name and data of an event that follows the dialect's terminal one.
     trailer: tuple[str, bytes] | None = None
     # A pattern for the model's name, in paths that hold it.

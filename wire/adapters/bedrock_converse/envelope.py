@@ -63,6 +63,7 @@ class BedrockEnvelope(Envelope):
             newline=b"\n",
             wrapper=wrapper,
             request_id_header="x-amzn-requestid",
+            sends_retry_after=False,
             model_in_path=r"(?<=/model/).+(?=/[\w-]+/?$)",
             # The models are listed by another service, on another host.
             models_path="",
