@@ -160,11 +160,12 @@ def test_a_rerun_pairs_with_its_source_around_what_was_left_out(run, tmp_path):
     done = run([stateful, refused, asking("retried"), *each], "mock", "--model", "m", "--jobs", 3)
     assert done.returncode == 0
     assert "not sent: exchange 1: it depends on history" in done.stderr
-    assert "Sent 5 requests; 1 could not be sent; 1 retry left out" in done.stderr
+    assert f"Sent {len(each) + 1} requests; 1 could not be sent; 1 retry left out" in done.stderr
     report = json.loads(retape("diff", "a.tape", "b.tape", "--format=json", cwd=tmp_path).stdout)
     pairs = [(pair["old"], pair["new"]) for pair in report["pairs"]]
-    assert pairs == [(1, None), (3, 1), (4, 2), (5, 3), (6, 4), (7, 5)]
-    assert (report["passed"], report["compared"], report["new"]["models"]) == (True, 5, ["m"])
+    assert pairs == [(1, None), *((new + 2, new) for new in range(1, len(each) + 2))]
+    assert (report["passed"], report["new"]["models"]) == (True, ["m"])
+    assert report["compared"] == len(each) + 1
 
 
 @pytest.mark.parametrize("named", [True, False])
