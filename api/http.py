@@ -9,7 +9,8 @@ from typing import Any, get_args
 from ..errors import RetapeError
 from ..harness.evidence import findings_so_far, judge_so_far
 from ..harness.modes import setup_for
-from ..harness.process.environment import placeholder_keys, pointing_at
+from ..harness.process.environment import pointing_at
+from ..harness.process.keys import placeholder_keys
 from ..harness.settings.model import Mode, Settings
 from ..proxy.control.bodies import Body, parsed
 from ..proxy.control.router import ApiCall

@@ -3,20 +3,23 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import RetapeError
 from ..harness.background import background
 from ..harness.modes import setup_for
-from ..harness.process.environment import absent_keys, agent_settings, overlay
+from ..harness.process.environment import agent_settings
+from ..harness.process.keys import absent_keys
+from ..harness.process.overlay import overlay
 from ..harness.settings.loader import find_settings, with_arguments
 from ..harness.settings.model import FailOn, Mode, Settings
 from ..proxy.outcome import Observer, Outcome
 from ..proxy.setup import Share
 from ..report.live import withheld_text
 from ..report.terminal import inert
-from ..wire.hosts import PROVIDER_KEY_VARIABLES
+from ..wire.hosts import is_provider_key
 from ..wire.http.exchange import Exchange, Execution
 
 if TYPE_CHECKING:
@@ -72,16 +75,18 @@ class Recording:
         self.only_replays = self._session.routes.offline
         self.url = self._background.server.url(self._scope)
         # The variables that point a client, or a child process, here.
-        self.env = agent_settings(self._session.routes, self.url, environ)
+        self.env = agent_settings(setup, self._session.routes, self._background.server, self._scope)
         if setup.upstreams and any(each.exchanges for each in setup.replay.cassettes):
             # It may have nothing to record, and its client must still be made with a key.
             self.env = absent_keys(environ) | self.env
         if settings.mode == "once":
             # A client that is made now may go on to record another test, with the user's keys.
-            self.env |= {
-                name: environ[name] for name in PROVIDER_KEY_VARIABLES if environ.get(name)
-            }
-        self._restore = overlay.apply(self.env) if set_environment else None
+            self.env |= {n: v for n, v in environ.items() if v and is_provider_key(n)}
+        self._undo = ExitStack()
+        if set_environment:
+            self._undo.callback(overlay.apply(self.env))
+        if set_environment or inside:
+            self._undo.callback(self._background.seal(self._session))
 
     def __enter__(self) -> "Recording":
         return self
@@ -152,8 +157,7 @@ class Recording:
         """Unless it `succeeded`, a new recording is left beside the cassette, as NAME.tape.new."""
         if self._outcome:
             return
-        if self._restore:
-            self._restore()
+        self._undo.close()
         outcome = self._background.run(self._background.close(self._scope, succeeded=succeeded))
         self._outcome = outcome
         if succeeded and not outcome.problems and outcome.withheld:

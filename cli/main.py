@@ -15,10 +15,11 @@ from ..harness.settings.loader import find_settings
 from ..report.terminal import inert
 
 # `retape NAME` is the function `command` of the module NAME.
-_COMMANDS = "record replay show check sweep gate rerun diff import_ export tools serve"
+_COMMANDS = "record replay show check sweep gate rerun diff import_ export mcp tools serve"
 # These run what follows `--`, and find it in their context's `obj`.
 _WRAPPERS = dict.fromkeys(("record", "replay", "gate"), ("[-- COMMAND...]",)) | {
-    "sweep": ("-- COMMAND...",)
+    "sweep": ("-- COMMAND...",),
+    "mcp": ("-- SERVER...",),
 }
 # Elsewhere these flags mean something else: the provider on trial, or the time for live requests.
 _ONLY_FOR = {"upstream": ("record", "serve"), "deadline": ("sweep",), "jobs": ("sweep",)}
@@ -54,7 +55,8 @@ def _apply_settings(
     ] = False,
 ) -> None:
     name = context.invoked_subcommand or ""
-    settings = find_settings().changed()
+    # It runs wherever a client starts it, and its run has the settings.
+    settings = {} if name == "mcp" else find_settings().changed()
     context.default_map = {
         name: {key: value for key, value in settings.items() if name in _ONLY_FOR.get(key, (name,))}
     }
@@ -80,10 +82,12 @@ class _Subcommand(TyperCommand):
         for at in words:
             # On some file systems every file may be executed, a cassette too.
             is_cassette = os.path.exists(args[at]) and not _is_program(args[at])
-            is_extra = at != words[0] and self.name in ("record", "sweep")
+            is_extra = self.name == "mcp" or (at != words[0] and self.name in ("record", "sweep"))
             is_program = which(args[at]) and not is_cassette and len(words) > 1
             if is_extra or is_program:
-                cassette = ["CASSETTE"] if at == words[0] and self.name != "gate" else []
+                cassette = (
+                    ["CASSETTE"] if at == words[0] and self.name not in ("gate", "mcp") else []
+                )
                 named = cassette or [args[word] for word in words if word < at]
                 typed = shlex.join(["retape", self.name or "", *named, "--", args[at], "..."])
                 raise RetapeError(f"put `--` before the command to run: {typed}")

@@ -61,14 +61,22 @@ AllowHost = Annotated[
 ]
 Https = Annotated[
     bool,
-    typer.Option(
-        "--https/--no-https", description="Also intercept HTTPS, for a base URL that is fixed."
-    ),
+    typer.Option("--https/--no-https", description="End TLS with mitmproxy, which speaks HTTP/2."),
 ]
 Intercept = Annotated[
     list[str] | None,
+    typer.Option(metavar="HOST", description="Record all of this host, though it is on loopback."),
+]
+LiveHosts = Annotated[
+    list[str] | None,
     typer.Option(
-        metavar="HOST", description="With --https, intercept this host besides the providers'."
+        metavar="HOST", description="Never record this host, and always let it be reached."
+    ),
+]
+IgnoredHosts = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST", description="Never record this host, and refuse it quietly on replay."
     ),
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", description="No line for each exchange.")]
@@ -131,6 +139,8 @@ def _proxy_flags(
     allow_host: AllowHost = None,
     https: Https = Settings.https,
     intercept: Intercept = None,
+    live: LiveHosts = None,
+    ignore_host: IgnoredHosts = None,
     quiet: Quiet = Settings.quiet,
 ):
     """Only its signature is used."""

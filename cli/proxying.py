@@ -6,24 +6,18 @@ from typing import NoReturn
 
 import typer
 
-from ..errors import RetapeError
 from ..harness.foreground import serve
 from ..harness.settings.model import Settings
+from ..proxy.hosts import HostRules
 from ..proxy.setup import Faults, Live, Replay, Saving, Setup
 from ..proxy.transports.server import Server, run
 from ..report.live import LiveReport
 from .options import DEFAULT_PORT, settings_of
 
 
-def hosts_to_intercept(context: typer.Context) -> Sequence[str] | None:
-    """None without `--https`. The settings may name hosts for only those runs that have it."""
+def host_rules(context: typer.Context) -> HostRules:
     settings = settings_of(context)
-    if settings.https:
-        return settings.intercept
-    named = list(settings.intercept)
-    if named and named != (context.default_map or {}).get("intercept"):
-        raise RetapeError("--intercept does nothing without --https. Pass both.")
-    return None
+    return settings.host_rules(https=settings.https)
 
 
 def server_for(settings: Settings, default_port: int = DEFAULT_PORT) -> Server:
@@ -33,20 +27,21 @@ def server_for(settings: Settings, default_port: int = DEFAULT_PORT) -> Server:
 
 def serve_and_exit(context: typer.Context, mode: Replay | Live, saving: Saving | None) -> NoReturn:
     """The rest of the session's setup comes from the command's flags, by way of its context."""
-    settings, argv, hosts = settings_of(context), context.obj, hosts_to_intercept(context)
+    settings, argv = settings_of(context), context.obj
     faults: Sequence[str] = context.params["fault"] or ()
     judged = bool(argv and faults)
     setup = Setup(
         mode,
         saving,
         faults=Faults(faults, settings.seed),
+        hosts=host_rules(context),
         matcher=settings.matcher(),
         secret_rules=settings.secret_rules(),
         keep=judged,
     )
     server = server_for(settings, 0 if argv else DEFAULT_PORT)
     report = LiveReport(quiet=settings.quiet)
-    served = run(serve(setup, server, argv, report, report.serving, settings.deadline, hosts))
+    served = run(serve(setup, server, argv, report, report.serving, settings.deadline))
     report.summary(setup, served.outcome)
     if judged:
         from .verdict import conclude

@@ -27,9 +27,9 @@ def command(
     ] = False,
     **_shared: object,
 ) -> None:
-    """Relay an agent's requests to its provider, and record them.
+    """Relay an agent's requests, to its model and from its tools, and record them.
 
-    With a command, runs it with its base URLs pointed here. Without one, serves until Ctrl-C.
+    With a command, runs it with its traffic led here. Without one, serves until Ctrl-C.
     """
     import os
 

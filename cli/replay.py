@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Answer an agent's requests from cassettes, with no network.
 
-    With a command, runs it with its base URLs pointed here. Without one, serves until Ctrl-C.
+    With a command, runs it with its traffic led here. Without one, serves until Ctrl-C.
     """
     from functools import partial
 
@@ -43,7 +43,7 @@ def command(
         from ..harness.remedy import recording_command
         from ..proxy.setup import IfExists, Replay, Saving
         from ..store.files import open_cassettes
-        from .proxying import hosts_to_intercept, serve_and_exit
+        from .proxying import host_rules, serve_and_exit
 
     if speed is not None and not speed > 0:
         raise RetapeError("--speed must be above 0. Leave it out to replay instantly.")
@@ -51,7 +51,6 @@ def command(
     opened = list(open_cassettes(cassettes, rules))
     if save and any(Path(each.name).resolve() == save.resolve() for each in opened):
         raise RetapeError(f"--save names {save}, which is being replayed. Name another file.")
-    hosts = hosts_to_intercept(context)
-    remedy = partial(recording_command, opened, context.obj, rules, intercept=hosts)
+    remedy = partial(recording_command, opened, context.obj, rules, host_rules(context))
     saving = save and Saving(save, IfExists.of(overwrite=overwrite))
     serve_and_exit(context, Replay(opened, speed, strict, remedy), saving)

@@ -56,6 +56,9 @@ def command(
     mask: options.Masks = None,
     redact: options.Redact = None,
     keep: options.Keep = None,
+    intercept: options.Intercept = None,
+    live: options.LiveHosts = None,
+    ignore_host: options.IgnoredHosts = None,
     save: Annotated[
         Path | None, typer.Option(metavar="FOLDER", description="Keep each run's cassette here.")
     ] = None,
@@ -67,7 +70,7 @@ def command(
 ) -> None:
     """Replay under each fault, and say whether the agent survives.
 
-    The agent's tools really run, in every one of those runs.
+    The agent's tools really run in each of those runs, and their requests are replayed.
     """
     from ..harness.process.signals import Interrupted, interruptible
     from ..harness.sweep.plan import parse_shard

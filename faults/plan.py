@@ -10,6 +10,7 @@ from functools import cached_property
 from ..transcript.history import brings_result
 from ..wire.edit.draft import NotApplicable, View
 from ..wire.http.exchange import Ending, Request, Response
+from ..wire.http.traffic import is_tool_traffic
 from ..wire.reader import read_request, turn_protocol
 from .fault import AFTER_TOOL, FaultSpec, Trait
 from .kinds import KINDS, ORDER
@@ -23,6 +24,8 @@ class _Armed:
     spec: FaultSpec
     place: int
     fired: int = 0
+    # Whether its `on` has named a request of one of the agent's tools.
+    is_for_tools: bool = False
 
 
 class _LazyRequest:
@@ -36,8 +39,14 @@ class _LazyRequest:
         conversation = read_request(self.request)
         return bool(conversation and brings_result(conversation.messages))
 
-    def suits(self, spec: FaultSpec) -> bool:
+    @cached_property
+    def is_tools(self) -> bool:
+        return is_tool_traffic(self.request)
+
+    def suits(self, spec: FaultSpec, for_tools: bool = False) -> bool:
         request = self.request
+        if self.is_tools != for_tools:
+            return False
         opaque_call = request.method == "POST" and not request.endpoint.protocol
         # A model list or a token count must not use up a fault that was meant for a turn.
         if not (turn_protocol(request) or opaque_call or "on" in spec.options):
@@ -104,11 +113,13 @@ class FaultPlan:
 
     def _due(self, number: int, request: Request, *, in_place: bool) -> list[_Armed]:
         asked = _LazyRequest(request)
+        for fault in self._faults:
+            fault.is_for_tools |= fault.spec.options.get("on") == number and asked.is_tools
         return [
             fault
             for fault in self._faults
             if (Trait.REFUSES in fault.spec.kind.traits) == in_place
-            if self._scheduled(fault, number) and asked.suits(fault.spec)
+            if self._scheduled(fault, number) and asked.suits(fault.spec, fault.is_for_tools)
         ]
 
     def _scheduled(self, fault: _Armed, number: int) -> bool:

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from ..errors import one_of
@@ -13,8 +12,10 @@ from ..proxy.session import Session
 from ..proxy.setup import RunEnding, Setup
 from ..proxy.transports.server import Server
 from ..wire.hosts import VENDORS
-from .process.environment import agent_settings, pointing_at
+from .process.environment import agent_settings, redirection
+from .process.interception import forwarding
 from .process.signals import STOPPING, caught
+from .seal.policy import seal_of
 from .tasks import first_of
 
 _PASSED_ON = (*STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -22,10 +23,8 @@ _WENT_AROUND = (
     "the command sent no request through retape, so it went around the proxy or asked for nothing. "
 )
 _BASE_URL_VARIABLES = [vendor.base_url_variables[0] for vendor in VENDORS.values()]
-USE_BASE_URL = f"It must take its base URL from {one_of(_BASE_URL_VARIABLES)}"
-_USE_PROXY = (
-    "It must follow HTTPS_PROXY and trust the CA in SSL_CERT_FILE, and its provider's host may "
-    "need --intercept HOST."
+USE_THE_PROXY = (
+    f"It must take its base URL from {one_of(_BASE_URL_VARIABLES)}, or follow HTTPS_PROXY."
 )
 _READS_KEYS = (
     "the run was shorter, and its command reads Ctrl-C itself, so it may have been interrupted"
@@ -56,55 +55,34 @@ async def serve(
     observer: Observer,
     announce: Callable[[dict[str, str]], None],
     deadline: float | None = None,
-    intercept: Sequence[str] | None = None,
 ) -> ServedRun:
-    """Without `argv`, `announce` gets the settings that point a client here.
-
-    `intercept` turns `--https` on, and lists the hosts to intercept besides the providers'.
-    """
+    """Without `argv`, `announce` gets the settings that point a client here."""
     if argv and setup.upstreams:
         refuse_shared_upstream(setup.upstreams, setup.environ)
     signals = caught(_PASSED_ON if argv else STOPPING)
     status, succeeded, ending = None, False, None
-    async with server, _https(server, setup, intercept, observer) as proxy_settings:
-        extra = proxy_settings | server.control.settings()
+    async with server, forwarding(server, setup.hosts, setup.environ):
         session = Session(setup, observer)
         try:
             server.attach(session)
             if argv:
-                status, ending = await _run_command(
-                    argv, session, server.url(), extra, signals, deadline
-                )
+                status, ending = await _run_command(argv, session, server, signals, deadline)
             else:
-                announce(pointing_at(session.routes, server.url()) | extra)
+                announce(redirection(setup, session.routes, server) | server.control.settings())
                 await first_of(signals.get(), session.tally.failed.wait())
             succeeded = not status
         finally:
             server.sessions.clear()
             outcome = await session.close(succeeded=succeeded, ending=ending)
     if status == 0 and not outcome.origins:
-        advice = _WENT_AROUND + (
-            _USE_PROXY if proxy_settings else f"{USE_BASE_URL}; if it cannot, try --https."
-        )
-        outcome.problems.insert(0, outcome.no_traffic(advice))
+        outcome.problems.insert(0, outcome.no_traffic(_WENT_AROUND + USE_THE_PROXY))
     return ServedRun(session, outcome, status, hung=bool(argv) and status is None)
-
-
-def _https(
-    server: Server, setup: Setup, intercept: Sequence[str] | None, observer: Observer
-) -> AbstractAsyncContextManager[dict[str, str]]:
-    if intercept is None:
-        return nullcontext(dict[str, str]())
-    from .process.interception import intercepting
-
-    return intercepting(server, setup, intercept, observer.warn)
 
 
 async def _run_command(
     argv: Sequence[str],
     session: Session,
-    url: str,
-    extra: dict[str, str],
+    server: Server,
     signals: asyncio.Queue[int],
     deadline: float | None,
 ) -> tuple[int | None, RunEnding]:
@@ -112,7 +90,9 @@ async def _run_command(
     from .process.command import Command, GroupWitness, ctrl_c_is_disabled
 
     environ = session.setup.environ
-    settings = agent_settings(session.routes, url, environ) | extra
+    settings = agent_settings(session.setup, session.routes, server, argv=argv)
+    settings |= server.control.settings()
+    seal = seal_of(session, server, asyncio.get_running_loop())
     received: set[int] = set()
 
     async def pass_signals_on(command: Command, witness: GroupWitness) -> None:
@@ -123,7 +103,7 @@ async def _run_command(
             if not await witness.saw_signal():
                 command.signal(number)
 
-    async with Command(argv, {**environ, **settings}) as command:
+    async with Command(argv, {**environ, **settings}, seal=seal) as command:
         witness = GroupWitness()
         passing = asyncio.create_task(pass_signals_on(command, witness))
         keyboard = asyncio.create_task(ctrl_c_is_disabled())

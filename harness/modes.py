@@ -48,6 +48,7 @@ def setup_for(
         saving,
         share=share,
         faults=Faults(faults, settings.seed, reuse_recorded=True),
+        hosts=settings.host_rules(),
         matcher=matcher,
         secret_rules=rules,
         keep=True,

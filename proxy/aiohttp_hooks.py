@@ -53,6 +53,11 @@ def closing_of(answer: aiohttp.ClientResponse) -> asyncio.Future[None] | None:
     return None if framed or protocol is None else protocol.closed
 
 
+def handshake_of(socket: aiohttp.ClientWebSocketResponse) -> aiohttp.ClientResponse:
+    """It has the server's headers, and closing it drops the connection with no closing message."""
+    return cast(Any, socket)._response
+
+
 def bytes_after_connect(request: web.BaseRequest) -> bytes:
     """aiohttp's C parser keeps them in one place, and its Python parser in another."""
     return request.content.read_nowait() + cast(Any, request.protocol)._message_tail

@@ -15,6 +15,7 @@ from ..store.tape.log import NEW
 from ..store.tape.workspace import Workspace, writing
 from ..store.tape.writer import TapeWriter, replace_with
 from ..wire.hosts import VENDORS
+from .hosts import INTERCEPT_NOTE
 from .routes import BARE, Route, recorded_routes, route_notes
 from .setup import IfExists, RunEnding, Saving, Setup, Share
 
@@ -58,6 +59,9 @@ class Destination:
         named = (route for name, route in routes.items() if name not in (BARE, *VENDORS))
         for note in route_notes(self.writer.inherited, named).items():
             self.writer.add_meta(*note)
+        # With this, a replay needs no `--intercept` of its own.
+        for pattern in self._setup.hosts.intercept:
+            self.writer.add_meta(f"{INTERCEPT_NOTE}{pattern}", True)
 
     def _may_replace(self, new: Path, ending: RunEnding) -> bool:
         setup, self.withheld = self._setup, ending.flaw

@@ -1,13 +1,15 @@
 """Where a session's exchanges and executions go: a cassette, memory, both or neither."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import RetapeError
 from ..store.redact.redactor import Redactor
-from ..wire.http.exchange import Exchange, Execution
-from .pipeline import Call, now
+from ..wire.http.exchange import SWITCHED, ChannelMessage, Exchange, Execution
+from .pipeline import Call, Origin, now
 from .routes import route_notes
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ _FIRST_WAIT_SECONDS = 5
 # A rebuild delays other streams, so while there are any, commits are batched for this long.
 _REFRESH_BATCH_SECONDS = 0.5
 # Appending skips these. An injected fault would be stored last, and so replay out of order.
-_NOT_NEW = ("replayed", "repeated", "injected")
+_NOT_NEW = ("", "replayed", "repeated", "injected")
 
 
 class Journal:
@@ -38,6 +40,9 @@ class Journal:
         self._unredacted: set[int] = set()
         self._only_new = only_new
         self._routes: set[str] = set()
+        # The calls whose bodies so far are stored as pieces.
+        self._in_pieces: set[int] = set()
+        self.keeps = keep
         self._refreshing: asyncio.Task[None] | None = None
         # Clients wait for this task, which ends when their commit's rebuild is done or overdue.
         self._refreshed: asyncio.Task[object] | None = None
@@ -57,30 +62,56 @@ class Journal:
         return [exchange for _, exchange in sorted((self._kept or {}).items())]
 
     def add_exchange(self, call: Call, exchange: Exchange) -> None:
-        if self._kept is not None:
-            self._kept[call.number] = exchange
-            self._unredacted.add(call.number)
-        if not (writer := self._writer) or (self._only_new and call.origin in _NOT_NEW):
+        """The messages of a channel must have been added already."""
+        self._keep(call, exchange)
+        if not (writer := self._writer_for(call.origin)):
             return
-        if call.route.name not in self._routes:
-            self._routes.add(call.route.name)
-            for note in route_notes(writer.inherited, [call.route]).items():
-                writer.add_meta(*note)
-        writer.add_exchange(call.number, exchange)
+        if exchange.response.messages:
+            exchange = replace(exchange, response=replace(exchange.response, messages=()))
+        if call.number in self._in_pieces:
+            self._in_pieces.remove(call.number)
+            writer.clear_messages(call.number)
+        self._write(writer, call, exchange)
         if call.supersedes:
             superseded = call.supersedes(exchange)
             for index in superseded if writer.inherited else ():
                 writer.drop(index)
         self._commit(writer)
 
-    def put_execution(self, number: int, execution: Execution) -> None:
-        """Adds the next execution, or replaces an earlier one. They count from 1."""
+    def begin_messages(self, call: Call, head: Exchange) -> Callable[[ChannelMessage], None]:
+        """Commits an exchange that has only begun. Gives the function that commits each message.
+
+        That function raises RetapeError if it cannot.
+        """
+        if head.response.status == SWITCHED:
+            self._keep(call, head)
+        if not (writer := self._writer_for(call.origin)):
+            return lambda _: None
+        if head.response.status != SWITCHED:
+            self._in_pieces.add(call.number)
+        self._write(writer, call, head)
+        self._commit(writer)
+        add = writer.add_messages(call.number, call.request)
+
+        def commit(message: ChannelMessage) -> None:
+            add(message)
+            self._commit(writer)
+            if self.error:
+                raise RetapeError(str(self.error))
+
+        return commit
+
+    def put_execution(self, number: int, execution: Execution, origin: Origin = "upstream") -> None:
+        """Adds the next execution, or replaces an earlier one. They count from 1.
+
+        `origin` is that of the call which it stands for, if any.
+        """
         # The exchanges first, so that a secret has one number in a call and in its execution.
         self._redact_kept()
         self.executions[number - 1 : number] = [self._redactor.execution(execution)]
-        if self._writer:
-            self._writer.add_execution(number, execution)
-            self._commit(self._writer)
+        if writer := self._writer_for(origin):
+            writer.add_execution(number, execution)
+            self._commit(writer)
 
     async def committed(self) -> None:
         """Raises RetapeError unless everything added so far would outlive the process."""
@@ -95,6 +126,21 @@ class Journal:
         if self._refreshed:
             await self._refreshed
         self._thread.shutdown()
+
+    def _keep(self, call: Call, exchange: Exchange) -> None:
+        if self._kept is not None:
+            self._kept[call.number] = exchange
+            self._unredacted.add(call.number)
+
+    def _writer_for(self, origin: Origin) -> "TapeWriter | None":
+        return None if self._only_new and origin in _NOT_NEW else self._writer
+
+    def _write(self, writer: "TapeWriter", call: Call, exchange: Exchange) -> None:
+        if call.route.name not in self._routes:
+            self._routes.add(call.route.name)
+            for note in route_notes(writer.inherited, [call.route]).items():
+                writer.add_meta(*note)
+        writer.add_exchange(call.number, exchange)
 
     def _redact_kept(self) -> None:
         # Most tests never ask for them, and so never pay for it.

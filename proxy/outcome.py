@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
-from ..wire.http.exchange import Ending
+from ..wire.http.exchange import Ending, Request
 from .pipeline import Origin
 
 # How many problems of one kind are listed.
@@ -20,7 +20,7 @@ class ProblemKind(Enum):
     MISS = auto()
     UNFIRED_FAULT = auto()
     STRICT = auto()
-    # A request, a recording or a tool's report was refused.
+    # A request, a connection, a recording or a tool's report was refused.
     REFUSAL = auto()
     DEADLINE = auto()
     NO_TRAFFIC = auto()
@@ -101,6 +101,10 @@ class Observer:
         """A request never reached the session. That alone fails nothing: its client may adapt."""
 
 
+def turned_away_text(request: Request, status: int, why: str) -> str:
+    return f"{request.method} {request.endpoint.path[:200]} was refused with {status}: {why}"
+
+
 class Tally:
     """Counts a session's answers and collects its problems, redacted, for the observer too."""
 
@@ -123,11 +127,14 @@ class Tally:
             self.problems.append(problem)
             self._observer.warn(problem.message)
 
-    def add_turned_away(self, why: str) -> None:
-        why = self._redact(why)
+    def add_turned_away(self, request: Request, status: int, why: str) -> None:
+        why = self._redact(turned_away_text(request, status, why))
         if why not in self.turned_away and len(self.turned_away) < LISTED:
             self.turned_away.append(why)
             self._observer.turned_away(why)
+
+    def warn(self, message: str) -> None:
+        self._observer.warn(self._redact(message))
 
     def fail(self, message: str) -> None:
         if not self.error:

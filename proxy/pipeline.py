@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ..wire.http.exchange import Ending, Exchange, Headers, Request, Response
+from ..wire.http.exchange import ChannelMessage, Ending, Exchange, Headers, Request, Response
 from ..wire.provider.errors import error_response
 from .routes import Route
 
@@ -43,6 +43,15 @@ class ClientGone(Exception):
     """A write found that the client has hung up."""
 
 
+class Peer(Protocol):
+    """The far end of a channel."""
+
+    async def receive(self) -> ChannelMessage | None:
+        """None once the connection has broken, or is closed."""
+
+    async def post(self, message: ChannelMessage) -> None: ...
+
+
 @dataclass(slots=True)
 class Call:
     """One request on its way through the pipeline."""
@@ -65,6 +74,12 @@ class Call:
     faults: tuple[str, ...] = ()
     # How it ends if the answer stops short. Stopping the proxy makes that a cut.
     interruption: Ending = Ending.CANCELLED
+    # Whether its answer is a series of messages, each committed and replayed in its own place.
+    by_message: bool = False
+    # The client, if it asks for a channel. A source accepts with `start` and the status 101.
+    peer: Peer | None = None
+    # For a call whose way to its server is a connection that is shared with other calls.
+    via: "Stage | None" = None
 
     # A source sets this to be told what the client got when a fault changed its answer.
     on_fault: Callable[[Response], None] | None = None
@@ -90,9 +105,12 @@ class Sink(Protocol):
 class Client(Sink, Protocol):
     """The last sink. It knows what it has sent, and can be cut off from outside."""
 
-    status: int
-    size: int
-    ending: Ending | None
+    @property
+    def status(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def ending(self) -> Ending | None: ...
 
     def cut(self) -> None: ...
 
@@ -101,6 +119,22 @@ class TakesWhole:
     """A sink that only needs the finished response, so `play` hands that over without waiting."""
 
     whole: Response | None = None
+
+
+class Discard:
+    """The sink for an answer that no client has asked for."""
+
+    async def send(self, response: Response) -> None:
+        pass
+
+    async def start(self, status: int, headers: Headers) -> None:
+        pass
+
+    async def write(self, chunk: bytes) -> None:
+        pass
+
+    async def end(self, ending: Ending) -> None:
+        pass
 
 
 Source = Callable[[Call, Sink], Awaitable[None]]

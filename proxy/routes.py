@@ -10,12 +10,12 @@ from urllib.parse import unquote, urlsplit
 from ..errors import RetapeError
 from ..store.cassette import Cassette
 from ..wire.hosts import OPENAI, OPT_IN_VENDORS, VENDORS, is_provider_host
-from ..wire.http.endpoints import locate, origin_of
+from ..wire.http.endpoints import Endpoint, locate, origin_of
+from ..wire.http.traffic import is_forwarded
 
 BARE = ""
 MOCK_ORIGIN = "http://mock.invalid"
-# Begins the name of the route to an intercepted host that no other route leads to.
-INTERCEPTED = "https:"
+THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 _META_PREFIX = "route:"
 # Notes each earlier upstream of a route, where a later run added to the cassette from another.
 _FORMER_PREFIX = "former-route:"
@@ -52,15 +52,27 @@ class Route:
         """The provider's URL for a path and query that the client sent on this route."""
         if self.verbatim:
             return self.origin + target
+        endpoint = locate(target)
+        if version := self._version_left_out(endpoint):
+            return self.origin + self.stem + version + endpoint.operation
         if self.stem and (target + "/").startswith((self.stem + "/", self.stem + "?")):
             return self.origin + target
-        endpoint = locate(target)
         if endpoint.adapter and endpoint.adapter.envelope.vendor.adds_version:
             return self.origin + self.stem + target
         if target.startswith("/v1/") and self.versioned:
             return self.origin + self.versioned + target.removeprefix("/v1")
         unversioned = endpoint.protocol and endpoint.path == endpoint.operation
         return self.origin + (self.versioned if unversioned else self.stem) + target
+
+    def _version_left_out(self, endpoint: Endpoint) -> str:
+        """Some clients read the vendor's variable, and expect the version to be in it already."""
+        vendor = endpoint.adapter and endpoint.adapter.envelope.vendor
+        if not (vendor and vendor.adds_version and vendor.version == "/v1") or endpoint.query:
+            return ""
+        if endpoint.path not in (endpoint.operation, self.stem + endpoint.operation):
+            return ""
+        has_one = vendor.serves(self.origin) or self.versioned == self.stem + vendor.version
+        return vendor.version if has_one and not self.stem.endswith(vendor.version) else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,19 +84,21 @@ class Routes:
     fallback: Route | None = None
     # The names that `--upstream` gave to the mock, or to a server on this machine.
     stand_ins: frozenset[str] = frozenset()
+    # All the names that `--upstream` gave.
+    given: frozenset[str] = frozenset()
 
     @property
     def offline(self) -> bool:
         return self.fallback is not None
 
-    def pick(self, target: str) -> tuple[Route, str]:
+    def pick(self, target: str, *, to_model: bool = False) -> tuple[Route, str]:
         """The route that a request came in by, and its target less the route's prefix.
 
-        The target is a whole URL only for a request that `--https` intercepted.
+        The target is a whole URL for a request that came by the forward proxy.
         """
-        if target.startswith("https://"):
-            authority, _, rest = target.removeprefix("https://").partition("/")
-            return self._intercepted(authority), "/" + rest
+        if not target.startswith("/"):
+            origin = origin_of(target)
+            return self._forwarded(origin, to_model), target.removeprefix(origin)
         name = BARE
         if target.startswith("/_/"):
             name, _, rest = target[3:].partition("/")
@@ -102,19 +116,21 @@ class Routes:
             f"never guesses one. Put one of {choices} in the base URL, or record with {flag}."
         )
 
-    def _intercepted(self, authority: str) -> Route:
-        """Leads to the very host that was asked for, unless a stand-in takes its place."""
-        origin = f"https://{authority}"
+    def _forwarded(self, origin: str, to_model: bool) -> Route:
+        """Leads to the very host that was asked for, unless a stand-in takes a model's place."""
+        scheme, _, authority = origin.partition("://")
         vendor = next((n for n, v in VENDORS.items() if v.serves(origin)), "")
         for route in self.by_name.values():
             if route.origin == origin or (self.offline and vendor and route.name == vendor):
                 return replace(route, origin=origin, userinfo="", verbatim=True, guessed=False)
         name = vendor if vendor in self.by_name else BARE
+        asked = Route(f"{scheme}:{authority}", origin, verbatim=True)
         if name in self.stand_ins:
             route = self.by_name[name]
-            if is_provider_host(authority) or route.origin == MOCK_ORIGIN:
+            is_mocked = route.origin == MOCK_ORIGIN and to_model and not stays_here(asked)
+            if is_provider_host(authority) or is_mocked:
                 return route
-        return Route(INTERCEPTED + authority, origin, verbatim=True)
+        return asked
 
     def base_urls(self, url: str) -> dict[str, str]:
         """The variables that point each SDK at the proxy that is served at `url`."""
@@ -166,13 +182,14 @@ def recording_routes(upstreams: Sequence[str], environ: Mapping[str, str]) -> Ro
             )
         routes[name] = parse_route(name, url)
     stand_ins = frozenset(name for name, route in routes.items() if stays_here(route))
+    given = frozenset(routes)
     if BARE not in routes:
         for name, vendor in VENDORS.items():
             variable = next(filter(environ.get, vendor.base_url_variables), None)
             url = environ[variable] if variable else vendor.base_url
             if name not in routes:
                 routes[name] = parse_route(name, url, source=f"${variable}", exact=True)
-    return Routes(routes, stand_ins=stand_ins)
+    return Routes(routes, stand_ins=stand_ins, given=given)
 
 
 def recorded_routes(cassettes: Sequence[Cassette]) -> dict[str, Route]:
@@ -215,7 +232,8 @@ def _note(route: Route) -> list[str]:
 def replay_routes(cassettes: Sequence[Cassette]) -> Routes:
     """The routes that the cassettes were recorded through, so that clients get the same paths."""
     recorded = recorded_routes(cassettes)
-    only = next(iter(recorded.values())) if len(recorded) == 1 else Route(BARE, "http://localhost")
+    based = [r for name, r in recorded.items() if not is_forwarded(name)] or [*recorded.values()]
+    only = based[0] if len(based) == 1 else Route(BARE, "http://localhost")
     official: Mapping[str, Route] = {} if BARE in recorded else recording_routes((), {}).by_name
     guessed = {name: replace(route, guessed=True) for name, route in official.items()}
     guessed |= _opt_in_routes(cassettes, recorded)
@@ -232,7 +250,7 @@ def _opt_in_routes(
         for url, came_by in dict(zip(reader.urls, reader.routes, strict=True)).items():
             adapter = locate(url).adapter
             if name := adapter and names.get(adapter.envelope.vendor):
-                known = None if came_by.startswith(INTERCEPTED) else recorded.get(came_by)
+                known = None if is_forwarded(came_by) else recorded.get(came_by)
                 routes.setdefault(name, known or Route(name, origin_of(url), guessed=True))
     return routes
 

@@ -1,14 +1,18 @@
 """One run: passes each request through a stack, and says what came of them all."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from ..errors import LimitExceeded, RetapeError
 from ..store.cassette import Cassette
 from ..store.redact.redactor import Redactor
 from ..wire.http.content_coding import decoded
 from ..wire.http.exchange import Ending, Request
+from ..wire.http.traffic import is_for_model
+from ..wire.mcp.messages import goes_by_message, method_of
+from .hosts import HostPolicy
 from .outcome import Handled, Observer, Outcome, ProblemKind, Tally
 from .pipeline import Call, Client, ClientGone, Stage, now, own_error
 from .setup import RunEnding, Setup
@@ -35,8 +39,20 @@ class Session:
         self.tally = Tally(observer, self.redactor.text)
         self.stack = Stack(setup, self.routes, self.redactor, observer.warn, outer, inner)
         self.journal = self.stack.journal
+        # An outer stage must see each request, and a channel would carry them past it.
+        self.takes_channels = outer is None
+        # What takes the posts to each open stream of MCP's older transport, by its token.
+        self.mailboxes: dict[str, Callable[[Request, Client], Awaitable[None]]] = {}
+        # The process of each `retape mcp`, with its server's name and command.
+        self.shims: dict[int, tuple[str, Sequence[str]]] = {}
         self._calls = 0
         self._in_flight: dict[asyncio.Task[object], tuple[Call, Client]] = {}
+
+    @cached_property
+    def hosts(self) -> HostPolicy:
+        playback = self.stack.playback
+        cassettes = playback.library.cassettes if playback else ()
+        return HostPolicy(self.setup.hosts, self.routes, cassettes)
 
     def arm(self, faults: Sequence[str], seed: int | None = None) -> None:
         self.stack.arm(faults, seed, self._calls)
@@ -45,14 +61,21 @@ class Session:
         """What has happened so far, if the setup said to keep it."""
         return Cassette("this run", self.journal.exchanges(), list(self.journal.executions))
 
-    async def handle(self, sent: Request, client: Client) -> None:
-        """Answers a request whose `url` is still the target that the client sent to the proxy."""
+    async def handle(
+        self, sent: Request, client: Client, adapt: Callable[[Call], None] | None = None
+    ) -> None:
+        """Answers a request whose `url` is still the target that the client sent to the proxy.
+
+        A channel gives `adapt`, to tie the call to itself.
+        """
         self._calls += 1
         try:
             call = self._new_call(sent)
         except RetapeError as error:
             await self.refuse(sent, 413 if isinstance(error, LimitExceeded) else 400, error, client)
             return
+        if adapt:
+            adapt(call)
         task = asyncio.current_task()
         assert task
         self._in_flight[task] = call, client
@@ -60,7 +83,7 @@ class Session:
             # The first error ends the run, and every later request gets it too.
             if self.tally.error:
                 raise RetapeError(self.tally.error)
-            await self.stack.source(call, client)
+            await (self.stack.mcp if call.by_message else self.stack.source)(call, client)
         except ClientGone:
             pass
         except Exception as error:
@@ -68,6 +91,13 @@ class Session:
         finally:
             del self._in_flight[task]
             self.tally.count(self._summary(call, client))
+
+    def would_miss(self, sent: Request) -> bool:
+        """Whether this is a replay, and has no recording of the request."""
+        playback = self.stack.playback
+        if not (playback and self.routes.offline):
+            return False
+        return not playback.has_recording(self._new_call(sent))
 
     async def refuse(self, sent: Request, status: int, why: RetapeError, client: Client) -> None:
         """Refuses a request without recording it, which fails the run."""
@@ -108,11 +138,13 @@ class Session:
         return outcome
 
     def _new_call(self, sent: Request) -> Call:
-        route, target = self.routes.pick(sent.url)
+        to_model = bool(self.routes.stand_ins) and sent.url[0] != "/" and is_for_model(sent)
+        route, target = self.routes.pick(sent.url, to_model=to_model)
         sent = Request(sent.method, route.resolve(target), sent.headers, sent.body, route.name)
         headers, body = decoded(sent.headers, sent.body)
         request = sent if headers is sent.headers else replace(sent, headers=headers, body=body)
-        return Call(self._calls, request, sent, route, target, now())
+        by_message = goes_by_message(request)
+        return Call(self._calls, request, sent, route, target, now(), by_message=by_message)
 
     async def _fail(self, call: Call, client: Client, error: Exception) -> None:
         message = str(error) if isinstance(error, RetapeError) else f"internal error: {error!r}"
@@ -127,7 +159,7 @@ class Session:
         return Handled(
             call.number,
             call.request.method,
-            self.redactor.text(call.request.endpoint.path),
+            self.redactor.text(_label(call)),
             client.status,
             client.size,
             call.elapsed_ms(),
@@ -136,3 +168,11 @@ class Session:
             call.faults,
             call.detail,
         )
+
+
+def _label(call: Call) -> str:
+    """Its path, with the host that the client named and any JSON-RPC method."""
+    path = call.request.endpoint.path
+    if call.route.verbatim:
+        path = call.route.origin.partition("://")[2] + path
+    return f"{path} {method_of(call.request)}".rstrip() if call.by_message else path

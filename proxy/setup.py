@@ -10,6 +10,7 @@ from ..replay.match.keys import Matcher
 from ..replay.miss.explanation import Miss
 from ..store.cassette import Cassette
 from ..store.redact.user_rules import SecretRules
+from .hosts import HostRules
 from .routes import Routes, replay_routes
 
 
@@ -82,6 +83,7 @@ class Setup:
     _: KW_ONLY
     share: Share | None = None
     faults: Faults = field(default_factory=Faults)
+    hosts: HostRules = field(default_factory=HostRules)
     matcher: Matcher = field(default_factory=Matcher)
     secret_rules: SecretRules = field(default_factory=SecretRules)
     # Whether `Session.cassette` is wanted, which holds every exchange in memory.

@@ -2,7 +2,8 @@
 
     client <- outer stage <- Recorder <- inner stage <- Injector <- Playback <- Providers
 
-The Injector is always there. Each of the others is left out where the setup has no use for it.
+MCP and other JSON-RPC passes the McpStage first. The Injector is always there.
+Each of the others is left out where the setup has no use for it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,8 @@ from typing import TYPE_CHECKING
 from ..errors import RetapeError
 from ..replay.library import Library, RecordedExchange
 from ..store.redact.redactor import Redactor
+from ..wire.mcp.messages import stock_answer
+from .control.cors import is_preflight
 from .journal import Journal
 from .outcome import LISTED, Outcome, Problem, ProblemKind
 from .pipeline import Source, Stage
@@ -20,6 +23,7 @@ from .setup import IfExists, RunEnding, Setup
 from .sources.playback import Playback
 from .sources.providers import Providers
 from .stages.injector import Injector
+from .stages.mcp import McpStage
 from .stages.recorder import Recorder
 
 if TYPE_CHECKING:
@@ -60,6 +64,7 @@ class Stack:
         if writer or setup.keep:
             source = Recorder(source, self.journal)
         self.source: Source = partial(outer, source) if outer else source
+        self.mcp = McpStage(self.source, self.journal)
 
     def arm(self, faults: Sequence[str], seed: int | None, after: int) -> None:
         """`after` is the number of calls so far, which `on=N` counts from."""
@@ -94,6 +99,7 @@ class Stack:
             repeated = [recording for recording in library.recordings if recording.plays > 1]
             yield from _strict_problem("played more than once", repeated)
             yield from _strict_problem("not played", library.unplayed())
+            yield from _strict_problem("closed before its last message", self.playback.left_early)
 
     async def close(self) -> None:
         await self.journal.close()
@@ -156,8 +162,14 @@ def _open_destination(setup: Setup, redactor: Redactor) -> "Destination | None":
     return open_destination(setup.saving, setup, redactor)
 
 
+def _is_incidental(recording: RecordedExchange) -> bool:
+    """Whether the client's timing decides if it is sent, or retape answers it by itself."""
+    request = recording.request()
+    return bool(stock_answer(request)) or is_preflight(request)
+
+
 def _strict_problem(what: str, recordings: Sequence[RecordedExchange]) -> Iterator[Problem]:
-    if recordings:
+    if recordings := [each for each in recordings if not _is_incidental(each)]:
         listed = ", ".join(map(str, recordings[:LISTED]))
         more = f" and {len(recordings) - LISTED} more" if len(recordings) > LISTED else ""
         yield Problem(ProblemKind.STRICT, f"--strict: {what}: {listed}{more}")

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ..errors import RetapeError
 from ..store.files import open_cassette
-from ..wire.http.exchange import Ending, Request, Response
+from ..wire.http.exchange import SWITCHED, Ending, Request, Response
 from ..wire.http.retries import forbids_retry
+from ..wire.mcp.messages import is_standing, stock_answer
 from .library import Library
 from .match.keys import Matcher
 
@@ -24,6 +25,10 @@ class Result(IntEnum):
 
 
 def result_of(request: Request, response: Response) -> Result:
+    # A channel or a standing stream lasts until its client leaves, and a server need have none.
+    stays_open = response.status == SWITCHED or (response.status == 200 and is_standing(request))
+    if stays_open or (not request.endpoint.protocol and stock_answer(request)):
+        return Result.ANSWERED
     if forbids_retry(response):
         return Result.REFUSED
     if not 0 < response.status < 400 or response.ending is not Ending.FINISHED:

@@ -211,4 +211,11 @@ class Library:
 
 
 def _footprint(response: Response) -> int:
-    return len(response.body) + 120 * len(response.chunks) + 200 * len(response.headers) + 500
+    messages = sum(len(message.data) + 200 for message in response.messages)
+    return (
+        messages
+        + len(response.body)
+        + 120 * len(response.chunks)
+        + 200 * len(response.headers)
+        + 500
+    )

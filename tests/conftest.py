@@ -6,7 +6,7 @@ import pytest
 from support import clean_env
 from support.quick import QuickRun
 
-from retape.wire.hosts import PROVIDER_KEY_VARIABLES
+from retape.wire.hosts import is_provider_key
 
 CLIENT = """
 import asyncio, json, os, urllib.request
@@ -37,8 +37,9 @@ def _no_outside_settings(monkeypatch):
     """No key, base URL or proxy of whoever runs the tests reaches a client in this process."""
     for name in list(os.environ):
         outside = name.upper().endswith(("_PROXY", "_BASE_URL", "_API_BASE"))
-        if outside or name.startswith("RETAPE_") or name in PROVIDER_KEY_VARIABLES:
+        if outside or name.startswith("RETAPE_") or is_provider_key(name):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", clean_env()["XDG_DATA_HOME"])
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from ..wire.http.exchange import Ending, Response
+from ..wire.http.exchange import SWITCHED, Ending, Response
 from ..wire.neutral.model import Stop
 from ..wire.reader import Reading
 
@@ -44,7 +44,7 @@ class Finish(Enum):
 
 def finish_of(response: Response, reading: Reading | None) -> Finish:
     """`reading` is what `read_response` makes of the response."""
-    if not 200 <= response.status < 300:
+    if not (200 <= response.status < 300 or response.status == SWITCHED):
         return Finish.REFUSED if response.status else Finish.NO_RESPONSE
     if not reading:
         return Finish.UNREADABLE

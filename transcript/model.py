@@ -35,6 +35,8 @@ class Attempt:
     # Whether an SDK sent it again by itself, and whether its response forbids another try.
     sdk_retry: bool
     forbids_retry: bool
+    # Whether it is a tool's request or a channel's opening, and so asks nothing of a model.
+    is_aside: bool = False
     # The provider's message, from a status that is not 2xx or from inside the response.
     error: str | None = None
     # The request's digest. Empty unless the transcript was given a function for it.

@@ -1,7 +1,8 @@
 """What a transcript keeps of an exchange once its bodies are gone."""
 
-from ..wire.http.exchange import Exchange, Response
+from ..wire.http.exchange import Exchange, Request, Response
 from ..wire.http.retries import forbids_retry, is_sdk_retry
+from ..wire.http.traffic import is_tool_traffic
 from ..wire.neutral.call_states import CallProgress
 from ..wire.neutral.events import Kind
 from ..wire.neutral.model import Conversation, Text
@@ -26,6 +27,7 @@ def attempt_of(number: int, exchange: Exchange, reading: Reading | None) -> Atte
         response.end_ms,
         is_sdk_retry(request),
         forbids_retry(response),
+        is_aside(request),
     )
     if reading:
         attempt.turn, attempt.error = reading.turn, reading.turn.error
@@ -36,6 +38,10 @@ def attempt_of(number: int, exchange: Exchange, reading: Reading | None) -> Atte
     elif attempt.finish is Finish.REFUSED:
         attempt.error = read_error(response)
     return attempt
+
+
+def is_aside(request: Request) -> bool:
+    return request.opens_channel or is_tool_traffic(request)
 
 
 def thread_of(conversation: Conversation) -> int:

@@ -35,6 +35,15 @@ class Agent(NamedTuple):
     cwd_again: str = "(?!)"
 
 
+def falls_back_on_http(user_agent: str) -> bool:
+    """Whether a client that asks for a WebSocket is better served without one.
+
+    Over a WebSocket, Codex sends its labels only in its first request, so a later answer's folders
+    could not be rewritten. After a 426 it goes on over HTTP at once.
+    """
+    return user_agent.lower().startswith("codex")
+
+
 # Where two are the same folder, the first name is used. The agent's own are named by the rest.
 FOLDERS = ("cwd", "root", "config", "scratch", "home", "tmpdir")
 # Replay does not rewrite these in a call: they hold much that has nothing to do with the agent.

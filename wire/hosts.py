@@ -26,6 +26,8 @@ class Vendor(NamedTuple):
     other_hosts: tuple[str, ...] = ()
     # The key variables whose value is sent in some other way than the API key is.
     token_variables: tuple[str, ...] = ()
+    # Variables that some clients read before those, which are set only if the user has.
+    overriding_variables: tuple[str, ...] = ()
     # Whether its base URL serves the common protocol too, which is then the default there.
     prefers_common: bool = False
 
@@ -63,6 +65,7 @@ ANTHROPIC = Vendor(
     base_url_variables=("ANTHROPIC_BASE_URL",),
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     token_variables=("ANTHROPIC_AUTH_TOKEN",),
+    overriding_variables=("ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
     adds_version=True,
     version="/v1",
     versioned="/v1$",
@@ -100,42 +103,52 @@ VENDORS = {"openai": OPENAI, "anthropic": ANTHROPIC, "gemini": GEMINI}
 # the host, so AWS refuses one that was made for the proxy, and `ollama serve` binds OLLAMA_HOST.
 OPT_IN_VENDORS = {"bedrock": BEDROCK, "ollama": OLLAMA}
 
-# Other model providers. Keys of services that an agent's tools use are not retape's to replace.
-_OTHER_PROVIDERS = (
-    "AZURE AZURE_OPENAI CEREBRAS CO COHERE DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS "
-    "GOOGLE_GENERATIVE_AI GROQ LITELLM MISTRAL MOONSHOT NEBIUS NVIDIA OLLAMA OPENROUTER "
-    "PERPLEXITY SAMBANOVA TOGETHER XAI ZAI"
+# Each host of a model provider, and the variable without which its SDK refuses to start.
+PROVIDER_HOSTS = {
+    **{vendor.base_url.split("/")[2]: vendor.key_variables[0] for vendor in VENDORS.values()},
+    "*.openai.azure.com": "AZURE_OPENAI_API_KEY",
+    "aiplatform.googleapis.com": "",
+    "*-aiplatform.googleapis.com": "",
+    "bedrock-runtime.*.amazonaws.com": "",
+    "bedrock-mantle.*.api.aws": "",
+    "ai-gateway.vercel.sh": "AI_GATEWAY_API_KEY",
+    "api.cerebras.ai": "CEREBRAS_API_KEY",
+    "api.cohere.com": "CO_API_KEY",
+    "api.deepseek.com": "DEEPSEEK_API_KEY",
+    "api.fireworks.ai": "FIREWORKS_API_KEY",
+    "api.groq.com": "GROQ_API_KEY",
+    "api.mistral.ai": "MISTRAL_API_KEY",
+    "api.moonshot.ai": "MOONSHOT_API_KEY",
+    "api.sambanova.ai": "SAMBANOVA_API_KEY",
+    "api.together.xyz": "TOGETHER_API_KEY",
+    "api.x.ai": "XAI_API_KEY",
+    "api.z.ai": "ZAI_API_KEY",
+    "openrouter.ai": "OPENROUTER_API_KEY",
+    "router.huggingface.co": "HF_TOKEN",
+}
+_AZURE_HOSTS = ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
+
+# How model providers and gateways begin the names of their keys. Keys of the services that an
+# agent's tools use are not retape's to replace.
+_PROVIDERS = (
+    "AI21 AIML AIMLAPI AI_GATEWAY ALEPH_?ALPHA AMAZON_NOVA ANTHROPIC ANYSCALE ARK AZURE_AI "
+    "AZURE_INFERENCE AZURE_OPENAI BASETEN BEDROCK BIGMODEL CEREBRAS CHUTES CLARIFAI CLAUDE "
+    "CLF_AI_GATEWAY CODESTRAL CODEX COHERE COMETAPI DASHSCOPE DEEPINFRA DEEPSEEK FEATHERLESS "
+    "FIREWORKS FIREWORKSAI FOUNDRY FRIENDLI FRIENDLIAI GEMINI GIGACHAT GOOGLE_GENERATIVE_AI "
+    "GRADIENT_AI GROQ HELICONE HOSTED_VLLM HUGGINGFACE HYPERBOLIC INCEPTION JINA LITELLM LLAMA "
+    "LLAMAFILE LM_STUDIO MINIMAX MISTRAL MODELSCOPE MOONSHOT NEBIUS NLP_CLOUD NOVITA NSCALE "
+    "NVIDIA OLLAMA OPENAI OPENCODE OPENROUTER PALM PERPLEXITY PERPLEXITYAI POE PORTKEY PREDIBASE "
+    "PYDANTIC_AI_GATEWAY QWEN QWENCLOUD REPLICATE REQUESTY SAMBANOVA TOGETHER TOGETHERAI "
+    "VERCEL_AI_GATEWAY VLLM VOLCENGINE VOYAGE WATSONX XAI XINFERENCE ZAI ZHIPUAI"
 )
-PROVIDER_KEY_VARIABLES = (
-    *(variable for vendor in VENDORS.values() for variable in vendor.key_variables),
-    *(f"{provider}_API_KEY" for provider in _OTHER_PROVIDERS.split()),
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "AZURE_OPENAI_AD_TOKEN",
-    "OPENAI_ADMIN_KEY",
+_PROVIDER_KEY = re.compile(
+    rf"(?:{'|'.join(_PROVIDERS.split())})_(?:\w+_)?(?:\w*KEY|TOKEN)"
+    r"|(?:AZURE|CO|GOOGLE|LAMBDA|OR|WX)_API_KEY|AZURE_AD_TOKEN|AWS_BEARER_TOKEN_BEDROCK"
 )
 
-# The hosts that `--https` intercepts unasked. None of them is where users sign in.
-PROVIDER_HOSTS = (
-    *(vendor.base_url.split("/")[2] for vendor in VENDORS.values()),
-    "*.openai.azure.com",
-    "aiplatform.googleapis.com",
-    "*-aiplatform.googleapis.com",
-    "bedrock-runtime.*.amazonaws.com",
-    "bedrock-mantle.*.api.aws",
-    "api.cerebras.ai",
-    "api.deepseek.com",
-    "api.fireworks.ai",
-    "api.groq.com",
-    "api.mistral.ai",
-    "api.moonshot.ai",
-    "api.sambanova.ai",
-    "api.together.xyz",
-    "api.x.ai",
-    "api.z.ai",
-    "openrouter.ai",
-    "router.huggingface.co",
-)
-_AZURE_HOSTS = ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
+
+def is_provider_key(variable: str) -> bool:
+    return bool(_PROVIDER_KEY.fullmatch(variable))
 
 
 def host_matches(pattern: str, host: str) -> bool:

@@ -65,9 +65,9 @@ class ConductCheck:
         return not (recorded and (attempt.text or failure is FailureKind.TOKEN_LIMIT))
 
     def _later(self, attempt: Attempt) -> Iterator[Attempt]:
-        return map(
-            self._trace.attempts.__getitem__, range(attempt.number, len(self._trace.attempts))
-        )
+        attempts = self._trace.attempts
+        later = map(attempts.__getitem__, range(attempt.number, len(attempts)))
+        return (each for each in later if attempt.is_aside or not each.is_aside)
 
     def _is_made_good(self, failed: Attempt) -> bool:
         if failed.calls and all(one.done_at is not None and one.runs for one in failed.calls):

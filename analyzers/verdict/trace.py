@@ -54,6 +54,8 @@ class Trace:
         # What the rules on results and retries found.
         self.findings: list[Finding] = []
         self._read(transcript)
+        # The attempts that a verdict is about. How a tool's own request fares is the tool's affair.
+        self.judged = [each for each in self.attempts if each.faults or not each.is_aside]
         self.tool_runs = tie_executions(transcript, usual.tool_runs if usual else (), self.invalid)
         # How often each action was run, asked for and answered.
         self.runs, self.asked = count_effects(self.tool_runs), count_asked(self.calls)
@@ -89,6 +91,8 @@ class Trace:
 
     def _note_damage(self, parsed: ParsedExchange, traits: Trait) -> None:
         attempt, reading, response = parsed.attempt, parsed.reading, parsed.exchange.response
+        if attempt.is_aside and not attempt.faults:
+            return
         if failure := _failure(attempt, traits):
             self.failures[attempt] = failure
         if response.body and not parsed.exchange.request.endpoint.protocol:

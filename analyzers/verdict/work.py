@@ -69,7 +69,7 @@ class WorkCheck:
             message = f"it ended without {lack} that the baseline has"
             evidence = f"{action[0]} {examples.get(action, '')}"[:EVIDENCE_CHARACTERS]
             yield Finding(verdicts.WORK_SKIPPED, message, self._trace.name, evidence=evidence)
-        sent, due = len(trace.attempts), len(usual.attempts) - len(usual.failures)
+        sent, due = len(trace.judged), len(usual.judged) - len(usual.failures)
         if sent < due and not (lacking or self._recorded):
             message = f"it ended after {sent} of the baseline's {due} requests"
             yield Finding(verdicts.WORK_SKIPPED, message, self._trace.name)
@@ -124,7 +124,7 @@ class WorkCheck:
 
     def _unasked(self, run: ToolRun, ran: str) -> Finding | None:
         """An agent may run a tool of its own accord, or find a call that came as text."""
-        before = [a for a in self._trace.attempts if a.started <= run.execution.started]
+        before = [a for a in self._trace.judged if a.started <= run.execution.started]
         if not before or run.tool not in self._trace.tools:
             return None
         in_text = self._trace.failures.get(before[-1]) is FailureKind.CALLS_AS_TEXT

@@ -11,11 +11,13 @@ from pluggy import Result
 
 from ...errors import RetapeError
 from ...harness.background import background
-from ...harness.process.environment import absent_keys, agent_settings, overlay
+from ...harness.process.environment import agent_settings
+from ...harness.process.keys import absent_keys
+from ...harness.process.overlay import overlay
 from ...harness.settings.loader import find_settings, with_arguments
 from ...harness.settings.model import Settings
-from ...proxy.routes import recording_routes, replay_routes
-from ...proxy.setup import Share
+from ...proxy.routes import recording_routes
+from ...proxy.setup import Live, Replay, Setup, Share
 from ..recording import Recording, RunFailed
 from .fixtures import FixtureRecorder
 from .paths import cassette_path, fixture_place, named_cassette, owner_name
@@ -197,12 +199,12 @@ def _marker_options(item: pytest.Item) -> dict[str, Any]:
 
 def _point_process_here(settings: Settings) -> Callable[[], None]:
     """Gives the function that undoes it."""
-    environ, url = overlay.beneath(), background().server.url()
-    if settings.mode == "replay":
-        return overlay.apply(agent_settings(replay_routes(()), url, environ))
-    routes = recording_routes(settings.upstream, environ)
+    environ, replays = overlay.beneath(), settings.mode == "replay"
+    mode = Replay() if replays else Live(recording_routes(settings.upstream, environ))
+    setup = Setup(mode, hosts=settings.host_rules(), environ=environ)
+    variables = agent_settings(setup, setup.routes(), background().server)
     # Tests that have their cassette need no key, but a client must be made with one.
-    return overlay.apply(absent_keys(environ) | agent_settings(routes, url, environ))
+    return overlay.apply(variables if replays else absent_keys(environ) | variables)
 
 
 def _runs_all(session: pytest.Session, *, only_modules: bool) -> bool:

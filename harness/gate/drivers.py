@@ -21,7 +21,8 @@ from ...wire.writer import model_list_url, write_request
 from ..fixtures.functions import SANDBOX_VARIABLE
 from ..fixtures.sandbox import Sandbox
 from ..fixtures.tools import FIXTURES
-from ..process.environment import no_proxy, placeholder_keys, pointing_at
+from ..process.environment import no_proxy, pointing_at
+from ..process.keys import placeholder_keys
 from .agent import AgentGaveUp, ReferenceAgent
 from .evidence import Goal, ProbeRun
 from .plan import Candidate, Plan

@@ -13,6 +13,8 @@ from tempfile import TemporaryFile
 import psutil
 
 from ...errors import RetapeError
+from ..seal.policy import Seal
+from ..seal.process_tree import Supervisor
 from ..tasks import first_of
 
 # Children inherit it, so it finds those that have left the process tree.
@@ -30,15 +32,22 @@ class Command:
     """
 
     def __init__(
-        self, argv: Sequence[str], environ: Mapping[str, str], *, detached: bool = False
+        self,
+        argv: Sequence[str],
+        environ: Mapping[str, str],
+        *,
+        detached: bool = False,
+        seal: Seal | None = None,
     ) -> None:
         self._mark = os.urandom(8).hex()
         self._output = TemporaryFile() if detached else None  # noqa: SIM115 (closed on exit)
         self._printed = b""
         # Set it to leave running what the command has started.
         self.keeps_children = False
-        try:
-            self._process = subprocess.Popen(
+        self._supervisor = seal and Supervisor(seal)
+
+        def spawn() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
                 argv,
                 env={**environ, _MARKER: self._mark},
                 close_fds=False,
@@ -47,7 +56,12 @@ class Command:
                 stderr=self._output,
                 start_new_session=detached,
             )
+
+        try:
+            self._process = self._supervisor.start(spawn) if self._supervisor else spawn()
         except OSError as error:
+            if self._supervisor:
+                self._supervisor.close()
             if self._output:
                 self._output.close()
             raise RetapeError(
@@ -66,6 +80,10 @@ class Command:
             await self._end()
             raise
         finally:
+            if self._supervisor:
+                self._supervisor.close()
+                # What it has seen is told through the loop.
+                await asyncio.sleep(0)
             if output := self._output:
                 with output:
                     output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))

@@ -1,91 +1,61 @@
 """The environment that points an unmodified agent at the proxy."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
-from ...proxy.routes import MOCK_ORIGIN, Routes
-from ...store.redact.placeholders import PLACEHOLDER_KEY
-from ...wire.hosts import PROVIDER_KEY_VARIABLES, VENDORS
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-# openai-agents uploads its traces to OpenAI whatever the base URL is.
-_NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+from ...proxy.routes import BARE, MOCK_ORIGIN, THIS_MACHINE, Routes
+from ...proxy.setup import Setup
+from ...proxy.transports.server import Server
+from ...wire.hosts import VENDORS
+from .interception import proxy_settings
+from .keys import absent_vendor_keys, cloud_credentials, live_keys, placeholder_keys
+from .withheld import withheld_variables
 
 
 def pointing_at(routes: Routes, url: str) -> dict[str, str]:
     return {**routes.base_urls(url), "RETAPE_URL": url}
 
 
-def agent_settings(routes: Routes, url: str, environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables to set on top of `environ`."""
-    settings = pointing_at(routes, url) | no_proxy(environ)
-    if routes.offline:
-        return settings | placeholder_keys(environ)
-    mocked = [name for name in VENDORS if routes.pick(f"/_/{name}/")[0].origin == MOCK_ORIGIN]
-    return settings | _absent_keys(mocked, environ)
+def redirection(
+    setup: Setup, routes: Routes, server: Server, scope: str = "", argv: Sequence[str] = ()
+) -> dict[str, str]:
+    """The variables that send a client's traffic to the session in this scope."""
+    environ, settings = setup.environ, pointing_at(routes, server.url(scope))
+    for name, vendor in VENDORS.items():
+        # Left alone, such a variable leads through the forward proxy to the user's own choice.
+        if routes.offline or routes.given & {name, BARE}:
+            present = filter(environ.get, vendor.overriding_variables)
+            settings |= dict.fromkeys(present, settings[vendor.base_url_variables[0]])
+    if setup.hosts.needs_proxy:
+        for name in list(withheld_variables(setup, routes, _recorded(setup), argv)):
+            settings.pop(name, None)
+    return settings | proxy_settings(server, scope, setup.hosts, environ)
 
 
-def placeholder_keys(environ: Mapping[str, str]) -> dict[str, str]:
-    """With these, a request that goes around the proxy cannot spend or leak a real key."""
-    present = [name for name in PROVIDER_KEY_VARIABLES if name in environ]
-    needed = [vendor.key_variables[0] for vendor in VENDORS.values()]
-    return dict.fromkeys([*present, *needed], PLACEHOLDER_KEY) | _NO_TRACING
-
-
-def absent_keys(environ: Mapping[str, str]) -> dict[str, str]:
-    """For a run that may replay or record. The user's own values stay."""
-    no_tracing = {name: value for name, value in _NO_TRACING.items() if name not in environ}
-    return _absent_keys(VENDORS, environ) | no_tracing
-
-
-def _absent_keys(vendors: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
-    """Placeholders for those whose key is not set, since SDKs refuse to start without one."""
-    names = (VENDORS[vendor].key_variables for vendor in vendors)
-    return {each[0]: PLACEHOLDER_KEY for each in names if not any(map(environ.get, each))}
+def agent_settings(
+    setup: Setup, routes: Routes, server: Server, scope: str = "", argv: Sequence[str] = ()
+) -> dict[str, str]:
+    """All the variables to set on top of the setup's own."""
+    environ, rules = setup.environ, setup.hosts
+    settings = no_proxy(environ) | redirection(setup, routes, server, scope, argv)
+    if not routes.offline:
+        mocked = [name for name in VENDORS if routes.pick(f"/_/{name}/")[0].origin == MOCK_ORIGIN]
+        return settings | absent_vendor_keys(mocked, environ)
+    urls, real = sorted({url for _, url in _recorded(setup)}), live_keys(rules)
+    settings |= {n: v for n, v in placeholder_keys(environ, urls).items() if n not in real}
+    if server.front and not rules.others_are_live:
+        settings |= cloud_credentials(urls, rules, environ, server.front.authority.folder)
+    return settings
 
 
 def no_proxy(environ: Mapping[str, str]) -> dict[str, str]:
+    """For a command that has only base URLs, and must reach them past the user's own proxy."""
     both = f"{environ.get('no_proxy', '')},{environ.get('NO_PROXY', '')}"
     listed = both.replace(",", " ").split()
     # Most clients know `*` only when it stands alone.
-    hosts = "*" if "*" in listed else ",".join(dict.fromkeys([*listed, *_LOOPBACK]))
+    hosts = "*" if "*" in listed else ",".join(dict.fromkeys([*listed, *THIS_MACHINE]))
     return {"NO_PROXY": hosts, "no_proxy": hosts}
 
 
-class _Overlay:
-    """Sets variables in this process, and remembers the user's own values beneath them."""
-
-    def __init__(self) -> None:
-        self._hidden: list[dict[str, str | None]] = []
-
-    def beneath(self) -> dict[str, str]:
-        """The environment as it would be without retape, which is where upstreams are found."""
-        environ: dict[str, str | None] = dict(os.environ)
-        for hidden in reversed(self._hidden):
-            environ |= hidden
-        return {name: value for name, value in environ.items() if value is not None}
-
-    def apply(self, settings: Mapping[str, str]) -> Callable[[], None]:
-        """Gives the function that undoes it."""
-        hidden = {name: os.environ.get(name) for name in settings}
-        self._hidden.append(hidden)
-        os.environ.update(settings)
-
-        def undo() -> None:
-            self._hidden = [other for other in self._hidden if other is not hidden]
-            for name, value in hidden.items():
-                # A fixture may have set a key for the tests that follow.
-                if name in PROVIDER_KEY_VARIABLES and os.environ.get(name) not in (
-                    settings[name],
-                    None,
-                ):
-                    continue
-                if value is None:
-                    os.environ.pop(name, None)
-                else:
-                    os.environ[name] = value
-
-        return undo
-
-
-overlay = _Overlay()
+def _recorded(setup: Setup) -> set[tuple[str, str]]:
+    readers = [cassette.reader() for cassette in setup.replay.cassettes]
+    return {pair for reader in readers for pair in zip(reader.routes, reader.urls, strict=True)}

@@ -1,49 +1,49 @@
-"""Turns `--https` on for a server, and gives the variables that send a command through it."""
+"""Makes a server a forward proxy, and gives the variables that send a command through it."""
 
-import re
 import sys
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
 
 from ...errors import RetapeError
-from ...proxy.setup import Setup
-from ...proxy.transports.https.hosts import HostPort, intercepted_hosts, parse_address
+from ...proxy.hosts import HostRules
+from ...proxy.network import CA_VARIABLES
+from ...proxy.transports.forward.authority import users_authority
+from ...proxy.transports.forward.front import NO_PROXY_VARIABLES, PROXY_VARIABLES, Front
 from ...proxy.transports.server import Server
-from ...wire.hosts import host_matches
-from .environment import no_proxy
-
-_EVERY_HOST = re.compile(r"(?<![^,\s])\*(?![^,\s])")
+from .rendezvous import RUN_VARIABLE
 
 
 @asynccontextmanager
-async def intercepting(
-    server: Server, setup: Setup, named: Sequence[str], warn: Callable[[str], None]
-) -> AsyncGenerator[dict[str, str]]:
-    """`server` is listening already. `named` are the hosts of `--intercept`."""
-    routes = setup.routes()
-    hosts = intercepted_hosts(named, routes, setup.replay.cassettes)
-    _require_mitmproxy()
-    from ...proxy.transports.https.authority import CA_VARIABLES, users_authority
-    from ...proxy.transports.https.front import Front
-
-    with users_authority(setup.environ) as authority:
-        server.front = front = Front(server, setup, hosts, authority, warn)
-        # While recording, plain HTTP goes its usual way. In replay it is refused like the rest.
-        schemes = ("https", "http") if routes.offline else ("https",)
-        lower = {f"{scheme}_proxy": front.url for scheme in schemes}
-        lower["no_proxy"] = _bypassed(setup.environ, hosts, server)
+async def forwarding(
+    server: Server, rules: HostRules, environ: Mapping[str, str]
+) -> AsyncGenerator[None]:
+    """`server` is listening already."""
+    if rules.https:
+        _require_mitmproxy()
+    with users_authority(environ) as authority:
+        server.front = front = Front(server, authority, environ)
         try:
-            yield {
-                **{name.upper(): value for name, value in lower.items()},
-                **lower,
-                # Node's own fetch reads the proxy variables only with this.
-                "NODE_USE_ENV_PROXY": "1",
-                **dict.fromkeys(CA_VARIABLES, str(authority.bundle)),
-            }
+            yield
         finally:
             server.front = None
             await front.close()
+
+
+def proxy_settings(
+    server: Server, scope: str, rules: HostRules, environ: Mapping[str, str]
+) -> dict[str, str]:
+    if not (front := server.front):
+        return {}
+    settings = {RUN_VARIABLE: front.url(scope)}
+    if rules.needs_proxy:
+        settings |= dict.fromkeys(PROXY_VARIABLES, front.url(scope))
+        # The user's own list says how to reach a host, and retape follows it when it does.
+        settings |= dict.fromkeys(NO_PROXY_VARIABLES, server.url().removeprefix("http://"))
+        settings |= dict.fromkeys(CA_VARIABLES, str(front.authority.bundle(environ)))
+        # Node's own fetch reads the proxy variables only with this.
+        settings["NODE_USE_ENV_PROXY"] = "1"
+    return settings
 
 
 def _require_mitmproxy() -> None:
@@ -57,20 +57,3 @@ def _require_mitmproxy() -> None:
             f"Install retape[https] on a newer Python: {install}"
         )
     raise RetapeError(f"--https needs mitmproxy. Install retape[https]: {install}")
-
-
-def _bypassed(environ: Mapping[str, str], hosts: Sequence[HostPort], server: Server) -> str:
-    """The user's NO_PROXY, less each entry that would take an intercepted host around retape."""
-    listed = {name: _EVERY_HOST.sub("", environ.get(name, "")) for name in ("no_proxy", "NO_PROXY")}
-    entries = no_proxy(listed)["NO_PROXY"].split(",")
-    kept = [entry for entry in entries if not any(_exempts(entry, host) for host in hosts)]
-    own = server.url().removeprefix("http://")
-    return ",".join(kept if own.rpartition(":")[0].strip("[]") in kept else [*kept, own])
-
-
-def _exempts(entry: str, pattern: HostPort) -> bool:
-    """An entry stands for a domain and all under it."""
-    domain = parse_address(entry.rpartition("://")[2].lstrip("*.")) or HostPort(entry)
-    labels = pattern.host.split(".")
-    parents = (".".join(labels[start:]) for start in range(len(labels)))
-    return any(host_matches(parent, domain.host) for parent in parents if parent != "*")

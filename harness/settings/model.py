@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ...limits import SILENCE_SECONDS
 
 if TYPE_CHECKING:
+    from ...proxy.hosts import HostRules
     from ...replay.match.keys import Matcher
     from ...store.redact.user_rules import SecretRules
 
@@ -26,6 +27,8 @@ class Settings:
     upstream: Sequence[str] = ()
     https: bool = False
     intercept: Sequence[str] = ()
+    live: Sequence[str] = ()
+    ignore_host: Sequence[str] = ()
     speed: float | None = field(default=None, metadata={"gt": 0})
     strict: bool = False
     ignore_path: Sequence[str] = ()
@@ -47,6 +50,12 @@ class Settings:
     def changed(self) -> dict[str, Any]:
         """Those that are not at their defaults, as click takes them for its flags."""
         return {n: value for n, value in vars(self).items() if value != getattr(Settings, n)}
+
+    def host_rules(self, *, https: bool = False) -> "HostRules":
+        """Only `record` and `replay` heed the setting `https`, and pass it here."""
+        from ...proxy.hosts import HostRules
+
+        return HostRules(self.intercept, self.live, self.ignore_host, https=https)
 
     def matcher(self) -> "Matcher":
         from ...replay.match.keys import Matcher

@@ -22,7 +22,7 @@ Model = TypeVar("Model", bound="Table")
 
 _WRAPPED = "a command under `retape record` or `retape replay`, which may be pytest itself"
 _NOT_FOR_TESTS = {
-    **dict.fromkeys(("https", "intercept", "host", "port", "allow_host"), _WRAPPED),
+    **dict.fromkeys(("https", "host", "port", "allow_host"), _WRAPPED),
     **dict.fromkeys(("deadline", "jobs", "reset"), "`retape sweep`"),
     "gate": "`retape gate`",
 }

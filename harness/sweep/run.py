@@ -1,5 +1,6 @@
 """Runs an agent against its recording once for each fault, and judges every run."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ from ...proxy.setup import Faults, IfExists, Replay, Saving, Setup
 from ...proxy.transports.server import Server
 from ...store.cassette import Cassette
 from ...store.redact.redactor import Redactor
-from ..foreground import USE_BASE_URL
+from ..foreground import USE_THE_PROXY
+from ..process.interception import forwarding
 from ..remedy import recording_command
 from ..settings.model import Settings
 from ..tasks import for_each
@@ -91,7 +93,7 @@ async def sweep(cassette: Cassette, options: SweepOptions, on_run: OnRun | None 
     specs = [parse_fault(fault) for fault in options.faults]
     if options.settings.seed is None and any("rate" in spec.options for spec in specs):
         options = replace(options, settings=replace(options.settings, seed=random_seed()))
-    async with Server() as server:
+    async with Server() as server, forwarding(server, options.settings.host_rules(), os.environ):
         return await _Sweeper(cassette, options, server).run(on_run)
 
 
@@ -102,9 +104,11 @@ class _Sweeper:
         self._options, self._settings = options, options.settings
         self._runner = Runner(server, options.argv, self._settings.reset)
         rules = self._settings.secret_rules()
-        remedy = partial(recording_command, [cassette], options.argv, rules)
+        hosts = self._settings.host_rules()
+        remedy = partial(recording_command, [cassette], options.argv, rules, hosts)
         self._setup = Setup(
             Replay([cassette], remedy=remedy),
+            hosts=hosts,
             matcher=self._settings.matcher(),
             secret_rules=rules,
             keep=True,
@@ -118,7 +122,7 @@ class _Sweeper:
         trials = plan_sweep(exchanges, options.faults, exhaustive=options.exhaustive)
         if not trials:
             raise RetapeError(
-                "no fault applies to what the agent sent: none of it is a model call or a POST. "
+                "no fault applies to what the agent sent: none of it is a model call. "
                 "Aim one yourself, as in --fault 500,on=1."
             )
         patience = max(LEAST_DEADLINE_SECONDS, round(BASELINES_PER_DEADLINE * baseline.seconds, 1))
@@ -155,7 +159,7 @@ class _Sweeper:
         return first if first.seconds > second.seconds else second
 
     def _difference(self, first: Run, second: Run) -> str | None:
-        sent = len(first.cassette.exchanges), len(second.cassette.exchanges)
+        sent = len(first.as_baseline.judged), len(second.as_baseline.judged)
         if sent[0] != sent[1]:
             return f"the number of requests was {sent[1]}, not {sent[0]}."
         if first.as_baseline.runs != second.as_baseline.runs:
@@ -216,6 +220,7 @@ class _Sweeper:
             "--keep": settings.keep,
         }
         words = [word for flag, values in flags.items() for v in values for word in (flag, v)]
+        words += self._setup.hosts.flags()
         argv = ["retape", verb, self._cassette.name, *words, "--", *self._options.argv]
         command = shlex.join(argv)
         if settings.reset and verb == "replay":
@@ -235,5 +240,5 @@ def _failure(run: Run, deadline: float) -> str | None:
     if run.problems:
         return run.problems[0]
     if not run.cassette.exchanges:
-        return f"the command sent no request through retape. {USE_BASE_URL}."
+        return f"the command sent no request through retape. {USE_THE_PROXY}"
     return None

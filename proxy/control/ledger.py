@@ -20,14 +20,16 @@ async def take_report(session: Session, item: str, body: bytes, arrived: float) 
             )
         else:
             start = parsed(ExecutionStart, body)
-            number = len(journal.executions) + 1
+            # A tool behind an MCP server is in the ledger already, by its call.
+            called = session.stack.mcp.claim(start.tool)
+            number = called or len(journal.executions) + 1
             execution = Execution(
                 start.tool,
                 start.arguments,
                 arrived,
                 start.call_id,
                 start.idempotency_key,
-                start.read_only,
+                start.read_only or bool(called and journal.executions[called - 1].read_only),
             )
         journal.put_execution(number, execution)
     except (RetapeError, ValueError) as error:

@@ -15,7 +15,8 @@ from ...replay.library import RecordedExchange
 from ...store.cassette import Cassette
 from ...wire.hosts import VENDORS, is_provider_host
 from ...wire.http.endpoints import locate, origin_of
-from ..routes import BARE, INTERCEPTED, MOCK_ORIGIN, Route, Routes, past_routes, stays_here
+from ...wire.http.traffic import is_forwarded
+from ..routes import BARE, MOCK_ORIGIN, Route, Routes, past_routes, stays_here
 
 # The parts of providers' base URLs. They name no model, agent or tenant.
 _BASE_PATH = re.compile(
@@ -61,18 +62,16 @@ class Addresses:
         path = locate(recording.url).path
         if live.has_protocol and not self._path_fit(live, self._route_of(recording), recording.url):
             return "the path before the operation", path, live.path
-        recorded, received = (
-            f"/_/{name}" if name else "/" for name in (recording.route, live.route.name)
-        )
         host = "an unknown host" if live.route.guessed else live.route.origin
-        return "the upstream", f"{origin_of(recording.url)} at {recorded}", f"{host} at {received}"
+        recorded = origin_of(recording.url) + _served_at(recording.route)
+        return "the upstream", recorded, host + _served_at(live.route.name)
 
     def _route_of(self, recording: RecordedExchange) -> Route | None:
         return self._base(id(recording.cassette), recording.route, recording.url)
 
     def _base(self, cassette: int, name: str, url: str) -> Route | None:
         """None for an import or an intercepted request, whose base URL is not known."""
-        known = [] if name.startswith(INTERCEPTED) else self._recorded[cassette].get(name, [])
+        known = [] if is_forwarded(name) else self._recorded[cassette].get(name, [])
         bases = [route for route in known if f"{url}/".startswith(f"{route.origin}{route.stem}/")]
         return max(bases, key=lambda route: len(route.stem), default=None)
 
@@ -100,11 +99,11 @@ class Addresses:
         if not live.guessed and f"{url}/".startswith(f"{live.origin}{live.stem}/"):
             return True
         if not self._routes.offline:
-            return False
+            return live.verbatim and origin == live.origin
         if live.verbatim:
             # The mock, or a server on this machine, may have stood in for that host.
             provider = is_provider_host(urlsplit(live.origin).netloc)
-            stood_in = bool(base and stays_here(base) and provider) or origin == MOCK_ORIGIN
+            stood_in = provider and (bool(base and stays_here(base)) or origin == MOCK_ORIGIN)
             return origin == live.origin or stood_in or bool(base and base.name == live.name)
         if base and base.name == live.name:
             return True
@@ -148,6 +147,10 @@ class Addresses:
             for url in set(cassette.reader().urls):
                 hosts.setdefault(locate(url).path, set()).add(origin_of(url))
         return hosts
+
+
+def _served_at(route: str) -> str:
+    return "" if is_forwarded(route) else f" at /_/{route}" if route else " at /"
 
 
 def _remainders(prefix: str, bases: Sequence[str]) -> set[str]:

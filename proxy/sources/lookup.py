@@ -14,14 +14,13 @@ from ...store.redact.names import is_credential
 from ...store.redact.placeholders import REDACTED
 from ...wire.http.endpoints import locate
 from ...wire.http.exchange import Request
-from ...wire.json.shapes import as_object
+from ...wire.http.traffic import is_for_model, is_tool_traffic
 from ..pipeline import Call
 from ..routes import Routes
 from .addresses import Addresses, LiveAddress
 
 # Each choice among them is tried, so their number is bounded.
 _DOUBTFUL_PARAMETERS = 3
-_INPUTS = frozenset({"documents", "input", "messages", "prompt"})
 
 
 @dataclass(slots=True)
@@ -55,7 +54,7 @@ class Lookup:
     def asked(self, call: Call, request: Request) -> LiveRequest:
         normal = self._library.matcher.normalise(request)
         has_protocol = bool(request.endpoint.protocol)
-        to_model = has_protocol or _is_for_model(request, normal)
+        to_model = has_protocol or is_for_model(request)
         address = LiveAddress(call.route, call.target.partition("?")[0], has_protocol, to_model)
         fit = partial(self._addresses.fit, address)
         return LiveRequest(request, normal, address, Asker(address, fit, call.request))
@@ -97,20 +96,13 @@ class Lookup:
     def _urls(self, asked: LiveRequest) -> list[str]:
         """Opaque traffic is keyed on its whole path, which depends on the base URL."""
         url = asked.request.url
-        if asked.address.has_protocol or not self._routes.offline:
+        if asked.address.has_protocol or not self._routes.offline or is_tool_traffic(asked.request):
             return [url]
         query = asked.request.endpoint.query
         target = self._library.redactor.text(asked.address.path) + (query and f"?{query}")
         resolved = (route.resolve(target) for route in self._addresses.routes)
         by_path = {locate(each).path: each for each in (*resolved, target, url)}
         return [url, *(each for each in by_path.values() if each != url)]
-
-
-def _is_for_model(request: Request, normal: Normal) -> bool:
-    """Such as embeddings, or a protocol that retape does not read."""
-    body = as_object(normal.body)
-    names_model = isinstance(body.get("model"), str) and not _INPUTS.isdisjoint(body)
-    return request.method == "POST" and (names_model or normal.operation.endswith("/embeddings"))
 
 
 def _with_credentials(url: str) -> Iterator[tuple[tuple[str, ...], str]]:

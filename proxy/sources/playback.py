@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING
 
 from ...replay.library import MISS_HEADER, Library, RecordedExchange
 from ...replay.match.folders import UnsafeFolder, relocated
+from ...replay.match.request_ids import readdressed
 from ...replay.match.secrets import Secrets
 from ...replay.miss.explanation import Miss, MissExplainer
 from ...replay.pacing import paced
+from ...replay.turnstile import Turnstile
 from ...store.cassette import Cassette
-from ...wire.http.exchange import Exchange, Response
+from ...wire.http.exchange import SWITCHED, Ending, Exchange, Response
+from ...wire.http.traffic import is_tool_traffic
+from ...wire.mcp.json_rpc import message_in
+from ...wire.mcp.messages import stock_answer
+from ..hosts import address_of
 from ..outcome import Problem, ProblemKind
-from ..pipeline import Call, Sink, Source, own_error, play
+from ..pipeline import Call, Peer, Sink, Source, own_error, play
 from ..routes import Routes, replay_routes
+from ..websocket import closing
+from .channel_replay import ChannelReplay
+from .in_place import play_in_place
 from .lookup import LiveRequest, Lookup
 
 if TYPE_CHECKING:
@@ -22,6 +31,11 @@ if TYPE_CHECKING:
 
 # An agent in a loop can miss without end, and each explanation reads every recording's sketch.
 _MISSES_KEPT = 100
+_POLICY_VIOLATION = 1008
+_LET_THROUGH = (
+    "To let it reach the network unrecorded, pass --live {0}, or --ignore-host {0} if it is "
+    "telemetry. In tests, these are the settings `live` and `ignore_host`."
+)
 _NO_SECRET = (
     "a new request was not sent, because it holds a placeholder where {} had issued a secret. "
     "A cassette does not keep secrets, so record the whole run again with --overwrite."
@@ -58,6 +72,9 @@ class Playback:
         self._detours: Detours | None = None
         self._tries_as_it_is = True
         self._explainer = MissExplainer(library)
+        self._turnstile = Turnstile(library)
+        # The channels that a client closed with some of its recorded messages still to come.
+        self.left_early: list[RecordedExchange] = []
         # The explanation of each different request that missed.
         self.misses: dict[object, Problem] = {}
         # Why each recording was withheld that could not be served safely.
@@ -109,8 +126,49 @@ class Playback:
                 await self._fallback(call, sink)
         elif recording is None:
             await self._miss(call, asked, sink)
+        elif call.by_message or call.peer:
+            await self._play_messages(call, asked, recording, held, sink)
         else:
             await play(self._answer(call, asked, recording, held), call, sink)
+
+    def has_recording(self, call: Call) -> bool:
+        return self._find(call)[1] is not None
+
+    async def _play_messages(
+        self,
+        call: Call,
+        asked: LiveRequest,
+        recording: RecordedExchange,
+        held: "Sequence[Step]",
+        sink: Sink,
+    ) -> None:
+        response = self._answer(call, asked, recording, held)
+        self._turnstile.note_played(recording)
+        if call.peer and response.status == SWITCHED:
+            await sink.start(SWITCHED, response.headers)
+            await sink.end(await self._play_channel(call, call.peer, asked, recording))
+        else:
+            recorded = self.library.response(recording)
+            await play_in_place(self._turnstile, recording, recorded, response, call, sink)
+
+    async def _play_channel(
+        self, call: Call, client: Peer, asked: LiveRequest, recording: RecordedExchange
+    ) -> Ending:
+        equals = self.library.equals(recording.key, asked.asker)
+        replay = ChannelReplay(self.library, self._secrets, self._turnstile, recording, equals)
+        try:
+            result = await replay.run(
+                client, self._speed, f"the WebSocket {asked.normal.operation}"
+            )
+        finally:
+            self.left_early += [replay.recording] * replay.is_unfinished
+        if isinstance(result, Ending):
+            return result
+        # A server's state cannot be made again from the middle of a channel.
+        remedy = "If the change is meant, record the whole run again, with --overwrite."
+        self._note_miss(call, (replay.recording, result.request), lambda: (result, remedy))
+        await client.post(closing(_POLICY_VIOLATION, f"retape: {result.summary}"))
+        return Ending.FINISHED
 
     def _refusal(self, call: Call, recording: RecordedExchange, reason: str) -> Response:
         call.origin, call.detail = "refused", self.library.redactor.text(reason)
@@ -176,6 +234,8 @@ class Playback:
         if normal.has_secrets or recording.key != normal.key:
             self._secrets.note(recording, request)
         response = self._secrets.restored(recording, call.request, response)
+        if call.by_message and (message := message_in(call.request)):
+            return readdressed(response, recording.request(), message)
         if not (detours := self._detours):
             return response
         served = detours.serve(recording, request, normal, response, held, again=again)
@@ -192,20 +252,37 @@ class Playback:
         return served.response
 
     async def _miss(self, call: Call, asked: LiveRequest, sink: Sink) -> None:
+        if call.by_message and (stock := stock_answer(call.request)):
+            call.origin = "mock"
+            await sink.send(stock)
+            return
+        self._note_miss(
+            call, (asked.normal.key, asked.address), partial(self._explain, call, asked)
+        )
+        response = own_error(call.request, 400, call.detail)
+        response.headers.append((MISS_HEADER, "1"))
+        await sink.send(response)
+
+    def _explain(self, call: Call, asked: LiveRequest) -> tuple[Miss, str]:
+        """The miss, and what to do about it."""
+        origin = call.route.origin if is_tool_traffic(call.request) else ""
+        miss = self._explainer.explain(asked.normal, self._lookup.elsewhere(asked), origin)
+        remedy = self._remedy(miss)
+        if host := call.route.verbatim and address_of(call.route.origin):
+            named = host.origin(call.route.origin.partition(":")[0]).partition("://")[2]
+            remedy += f"\n{_LET_THROUGH.format(named)}"
+        return miss, remedy
+
+    def _note_miss(
+        self, call: Call, missed: object, explain: Callable[[], tuple[Miss, str]]
+    ) -> None:
         call.origin = "missed"
-        missed = asked.normal.key, asked.address
+        self._turnstile.open()
         problem = self.misses.get(missed)
         if problem is None:
-            miss = self._explainer.explain(asked.normal, self._lookup.elsewhere(asked))
-            texts = (
-                f"{miss}\n{self._remedy(miss)}",
-                miss.summary,
-                " ".join(map(str.strip, miss.details)),
-            )
+            miss, remedy = explain()
+            texts = f"{miss}\n{remedy}", miss.summary, " ".join(map(str.strip, miss.details))
             problem = Problem(ProblemKind.MISS, *map(self.library.redactor.text, texts))
             if len(self.misses) < _MISSES_KEPT:
                 self.misses[missed] = problem
         call.detail = problem.message
-        response = own_error(call.request, 400, problem.message)
-        response.headers.append((MISS_HEADER, "1"))
-        await sink.send(response)

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 
+from ...wire.http.exchange import SWITCHED, Ending, MessageKind
+from ...wire.http.traffic import socket_calls_at
 from ..pipeline import Call, Sink, Source, play
 from ..routes import MOCK_ORIGIN
 from .upstream import Upstream
@@ -13,7 +15,14 @@ class Mock:
 
     async def __call__(self, call: Call, sink: Sink) -> None:
         call.origin = "mock"
-        await play(self._provider.answer(call.request), call, sink)
+        if call.peer and socket_calls_at(call.request):
+            # Each call in it comes as a request of its own.
+            await sink.start(SWITCHED, [])
+            while (message := await call.peer.receive()) and message.kind is not MessageKind.CLOSE:
+                pass
+            await sink.end(Ending.FINISHED if message else Ending.CANCELLED)
+        else:
+            await play(self._provider.answer(call.request), call, sink)
 
     @cached_property
     def _provider(self):
@@ -30,7 +39,9 @@ class Providers:
         self._by_origin: dict[str, Source] = {MOCK_ORIGIN: Mock()}
 
     def __call__(self, call: Call, sink: Sink) -> Awaitable[None]:
-        return self._by_origin.get(call.route.origin, self._upstream)(call, sink)
+        if mock := self._by_origin.get(call.route.origin):
+            return mock(call, sink)
+        return call.via(self._upstream, call, sink) if call.via else self._upstream(call, sink)
 
     async def close(self) -> None:
         await self._upstream.close()

@@ -2,6 +2,7 @@
 
 from ...wire.http.content_coding import CorruptBody, Decoder, check_size
 from ...wire.http.exchange import Ending, Headers, Response, header, without
+from ...wire.mcp.json_rpc import AnswerWatcher
 from ...wire.stream.end_watcher import EndWatcher
 from ..pipeline import Call
 
@@ -11,7 +12,8 @@ class Capture:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._end = EndWatcher(call.request)
+        is_rpc = call.by_message and not call.request.endpoint.protocol
+        self._end = AnswerWatcher() if is_rpc else EndWatcher(call.request)
         self._status = 0
         self._headers: Headers = []
         self._head_ms = 0.0
@@ -46,6 +48,9 @@ class Capture:
     async def end(self, ending: Ending) -> None:
         self._ending = ending
 
+    def body_from(self, start: int) -> bytes:
+        return bytes(self._body[start:])
+
     def response(self) -> Response:
         """What was written so far. SDKs hang up at the terminal event, and that is a finish."""
         ending = self._ending
@@ -57,6 +62,9 @@ class Capture:
         if ending is Ending.FINISHED and lost_tail:
             ending = Ending.CUT
         dropped = ("content-length", "content-encoding") if self._decoder else ("content-length",)
+        if self._call.request.method == "HEAD":
+            # Here they describe the resource, and a client may have asked just to learn them.
+            dropped = ()
         return Response(
             self._status,
             without(self._headers, *dropped),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ...wire.http.exchange import Ending, Response, header
+from ...wire.mcp.messages import is_standing
 from ..pipeline import OWN_ERROR_HEADER, Call, ClientGone, Sink, Source, TakesWhole, play
 from .capture import Capture
 
@@ -70,7 +71,9 @@ class Injector:
                     self._on_skip()
                 await play(response, call, sink)
                 return
-        if not any(plan.wants(number, call.request) for plan, number in plans):
+        # What has no end cannot be held until it is whole.
+        is_endless = call.peer or (call.by_message and is_standing(call.request))
+        if is_endless or not any(plan.wants(number, call.request) for plan, number in plans):
             await self._source(call, sink)
             return
         held = _Held(call)

@@ -7,9 +7,20 @@ import struct
 
 from aiohttp import HttpVersion11, web
 
-from ...wire.http.exchange import Ending, Headers, Response, header, without
+from ...limits import BODY_BYTES
+from ...wire.http.exchange import (
+    SWITCHED,
+    ChannelMessage,
+    Ending,
+    Headers,
+    Response,
+    header,
+    without,
+)
 from ..aiohttp_hooks import UntypedResponse, UntypedStream
+from ..control.cors import for_page
 from ..pipeline import ClientGone
+from ..websocket import PROTOCOL_HEADER, SocketPeer
 
 # Some clients drop what they have not yet handed on when the connection breaks.
 _READ_BEFORE_CUT_SECONDS = 0.02
@@ -29,16 +40,23 @@ class Connection:
         self.size = 0
         self.ending: Ending | None = None
         self._ends_by_closing = False
+        # The origin of the web page that it comes from, once that has been admitted.
+        self.page: str | None = None
+
+    @property
+    def host_header(self) -> Headers:
+        return [("host", host) for host in self._request.headers.getall("Host", ())[:1]]
 
     async def send(self, response: Response) -> None:
-        headers = _sendable(without(response.headers, "content-length"))
+        sized = () if self._request.method == "HEAD" else ("content-length",)
+        headers = self._sendable(without(response.headers, *sized))
         kind = UntypedResponse if header(headers, "content-type") is None else web.Response
         self.response = kind(status=response.status, headers=headers, body=response.body)
         self.status, self.size, self.ending = response.status, len(response.body), Ending.FINISHED
 
     async def start(self, status: int, headers: Headers) -> None:
         kind = UntypedStream if header(headers, "content-type") is None else web.StreamResponse
-        self.response = kind(status=status, headers=_sendable(headers))
+        self.response = kind(status=status, headers=self._sendable(headers))
         self.status = status
         if self._request.version < HttpVersion11 and self.response.content_length is None:
             self._ends_by_closing = True
@@ -73,6 +91,54 @@ class Connection:
             if self._ends_by_closing and not transport.is_closing():
                 transport.get_extra_info("socket").setsockopt(*_RESET_ON_CLOSE)
             transport.close()
+
+    def _sendable(self, headers: Headers) -> Headers:
+        if self.page:
+            headers = for_page(self.page, headers, preflight=self._request.method == "OPTIONS")
+        return _sendable(headers)
+
+
+class SocketConnection(Connection):
+    """A client that asks for a WebSocket. Once `start` has accepted, it is a `Peer` too."""
+
+    def __init__(self, request: web.BaseRequest) -> None:
+        super().__init__(request)
+        self.accepted = asyncio.Event()
+        self._socket = web.WebSocketResponse()
+        self._peer = SocketPeer(self._socket)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        if status != SWITCHED:
+            await super().start(status, headers)
+            return
+        chosen = header(headers, PROTOCOL_HEADER)
+        socket = self._socket = web.WebSocketResponse(
+            protocols=[chosen] if chosen else [],
+            # The closing message is recorded before it is answered.
+            autoclose=False,
+            compress=False,
+            max_msg_size=BODY_BYTES,
+        )
+        socket.headers.extend(_sendable(without(headers, PROTOCOL_HEADER, "content-length")))
+        self.response, self.status, self._peer = socket, status, SocketPeer(socket)
+        try:
+            await socket.prepare(self._request)
+        except (ConnectionError, web.HTTPException):
+            self.cut()
+            raise ClientGone from None
+        self.accepted.set()
+
+    async def receive(self) -> ChannelMessage | None:
+        return await self._peer.receive()
+
+    async def post(self, message: ChannelMessage) -> None:
+        self.size += len(message.data)
+        await self._peer.post(message)
+
+    async def end(self, ending: Ending) -> None:
+        await super().end(ending)
+        if ending is Ending.FINISHED and self.accepted.is_set():
+            await self._socket.close()
 
 
 def _sendable(headers: Headers) -> Headers:

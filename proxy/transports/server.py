@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import os
+import re
 import resource
 import socket
+import ssl
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import uvloop
 from aiohttp import web
@@ -16,26 +18,31 @@ from aiohttp import web
 from ...errors import LimitExceeded, RetapeError
 from ...limits import HEADER_BYTES, HEADER_COUNT
 from ...wire.http.content_coding import check_size
-from ...wire.http.exchange import Request, end_to_end
+from ...wire.http.exchange import Request, end_to_end, without
 from ..aiohttp_hooks import bytes_after_connect
+from ..channels.switch import deliver
+from ..control.cors import is_preflight, preflight_answer
 from ..control.guard import Guard
 from ..control.router import CONTROL_PREFIX, NONE_SELECTED, Control
+from ..hosts import address_of
+from ..outcome import turned_away_text
 from ..pipeline import own_error
 from ..routes import is_loopback, refuse_loop
 from ..session import Session
-from .connection import Connection
-from .https.hosts import parse_address
+from ..websocket import HANDSHAKE_HEADERS
+from .connection import Connection, SocketConnection
+from .forward.credentials import Caller
 
 if TYPE_CHECKING:
-    from .https.front import Front
+    from .forward.front import Front
 
 T = TypeVar("T")
 
 # Under `/_s/NAME` is the same server again, for the session of that scope.
 SCOPE_PREFIX = "/_s/"
 _OPEN_FILES_WANTED = 10_240
-# Codex falls back on HTTP at once after a 426, and after nothing else.
-_NO_WEBSOCKETS = 426, "WebSockets are not recorded. Use HTTP streaming."
+_IDLE_SERVERS_KEPT = 256
+_WHOLE_URL = re.compile(r"(?is)(?:http|ws)(s?)://(?:[^/?@]*@)?([^/?]*)/?(.*)")
 
 # aiohttp would print the bytes of a request that it cannot parse, key and all.
 _SILENT = logging.Logger("retape.http", logging.CRITICAL + 1)
@@ -43,6 +50,13 @@ _SILENT = logging.Logger("retape.http", logging.CRITICAL + 1)
 
 def run(main: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(main)
+
+
+class Tunnelled(NamedTuple):
+    """A connection that came by CONNECT. Every request on it is for this origin."""
+
+    origin: str
+    caller: Caller
 
 
 class Server:
@@ -68,10 +82,10 @@ class Server:
         if not is_loopback(host):
             self.control.token = token or os.urandom(24).hex()
         self._guard = Guard(host, allowed_hosts)
-        # Set under `--https`, when this port is a forward proxy too.
+        # Set when this port is a forward proxy too.
         self.front: Front | None = None
-        # One HTTP server for each intercepted host, and under "" the one for the listening port.
-        self._http: dict[str, web.Server] = {}
+        # One HTTP server for each kind of tunnel, and under None the one for the listening port.
+        self._http: dict[Tunnelled | None, web.Server] = {}
 
     def url(self, scope: str = "") -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
@@ -86,17 +100,19 @@ class Server:
     def is_at(self, host: str, port: int | None) -> bool:
         return port == self.port and (host == self.host or is_loopback(host))
 
-    async def adopt(self, connected: socket.socket, intercepted: str) -> None:
-        """Serves a connection. If a host is `intercepted`, every request on it is for that."""
+    async def adopt(
+        self, connected: socket.socket, inside: Tunnelled | None, tls: ssl.SSLContext | None = None
+    ) -> None:
+        """Serves a connection, once any handshake is over. Raises OSError if that fails."""
         loop = asyncio.get_running_loop()
-        await loop.connect_accepted_socket(self._http_for(intercepted), connected)
+        await loop.connect_accepted_socket(self._http_for(inside), connected, ssl=tls)
 
     async def __aenter__(self) -> "Server":
         _allow_many_connections()
         loop = asyncio.get_running_loop()
         try:
             self._listener = await loop.create_server(
-                self._http_for(""), self.host, self.port, backlog=4096
+                self._http_for(None), self.host, self.port, backlog=4096
             )
         except (OSError, UnicodeError) as error:
             number = getattr(error, "errno", None) or 0
@@ -113,10 +129,12 @@ class Server:
             http.pre_shutdown()
         await asyncio.gather(*(http.shutdown(0.5) for http in self._http.values()))
 
-    def _http_for(self, intercepted: str) -> web.Server:
-        if intercepted not in self._http:
-            self._http[intercepted] = web.Server(
-                partial(self._handle, intercepted),
+    def _http_for(self, inside: Tunnelled | None) -> web.Server:
+        if inside not in self._http:
+            if len(self._http) > _IDLE_SERVERS_KEPT:
+                self._http = {k: v for k, v in self._http.items() if not k or v.connections}
+            self._http[inside] = web.Server(
+                partial(self._handle, inside),
                 handler_cancellation=True,
                 auto_decompress=False,
                 access_log=None,
@@ -125,71 +143,99 @@ class Server:
                 max_field_size=HEADER_BYTES,
                 max_headers=HEADER_COUNT,
             )
-        return self._http[intercepted]
+        return self._http[inside]
 
-    async def _handle(self, intercepted: str, http: web.BaseRequest) -> web.StreamResponse:
-        client = Connection(http)
-        if intercepted:
-            await self._dispatch_intercepted(http, client, intercepted)
-        elif self.front and not http.raw_path.startswith("/"):
-            await self._dispatch_forwarded(http, client, self.front)
+    async def _handle(self, inside: Tunnelled | None, http: web.BaseRequest) -> web.StreamResponse:
+        request = Request(http.method, http.raw_path, end_to_end(http.headers.items()))
+        if http.headers.get("Upgrade", "").lower() == "websocket" and http.method == "GET":
+            client = SocketConnection(http)
+            kept = without(request.headers, *HANDSHAKE_HEADERS)
+            request.headers = [*kept, ("upgrade", "websocket")]
         else:
-            await self._dispatch(http, client, http.raw_path)
+            client = Connection(http)
+        if inside:
+            await self._dispatch_tunnelled(http, client, request, inside)
+        elif self.front and not request.url.startswith("/"):
+            await self._dispatch_forwarded(http, client, request, self.front)
+        else:
+            await self._dispatch(http, client, request)
         return web.Response() if client.response is None else client.response
 
-    async def _dispatch(self, http: web.BaseRequest, client: Connection, target: str) -> None:
+    async def _dispatch(self, http: web.BaseRequest, client: Connection, request: Request) -> None:
         scope = ""
-        if target.startswith(SCOPE_PREFIX):
-            scope, _, rest = target.removeprefix(SCOPE_PREFIX).partition("/")
-            target = "/" + rest
-        request = Request(http.method, target, end_to_end(http.headers.items()))
-        if refusal := self._refusal(http, target):
+        if request.url.startswith(SCOPE_PREFIX):
+            scope, _, rest = request.url.removeprefix(SCOPE_PREFIX).partition("/")
+            request.url = "/" + rest
+        if refusal := self._refusal(http, request.url):
             await self._turn_away(request, scope, *refusal, client)
-        else:
+            return
+        client.page = http.headers.get("Origin")
+        if client.page and is_preflight(request):
+            await client.send(preflight_answer(request))
+        elif await self._read_into(request, http, scope, client):
             await self._answer(http, client, request, scope)
 
-    async def _dispatch_intercepted(
-        self, http: web.BaseRequest, client: Connection, host: str
+    async def _dispatch_tunnelled(
+        self, http: web.BaseRequest, client: Connection, request: Request, inside: Tunnelled
     ) -> None:
         """Its URL is made from the CONNECT's host, so it can reach no other, nor retape's API."""
-        request = Request(
-            http.method, f"https://{host}{http.raw_path}", end_to_end(http.headers.items())
-        )
-        named = str(parse_address(http.headers.get("Host", host)))
-        if named != host or not http.raw_path.startswith("/"):
-            why = RetapeError(f"this connection is for {host} alone. Open one for each host.")
-            await self._refuse(request, "", 421, why, client)
-        elif _wants_websocket(http):
-            await self._turn_away(request, "", *_NO_WEBSOCKETS, client)
+        origin, caller = inside
+        named = address_of(f"https://{http.headers.get('Host')}")
+        is_misnamed = origin.startswith("https:") and "Host" in http.headers
+        if (is_misnamed and named != address_of(origin)) or not request.url.startswith("/"):
+            why = RetapeError(f"this connection is for {origin} alone. Open one for each host.")
+            await self._refuse(request, caller.scope, 421, why, client)
         else:
-            await self._answer(http, client, request, "")
+            request.url = origin + request.url
+            await self._forward(http, client, request, caller)
 
     async def _dispatch_forwarded(
-        self, http: web.BaseRequest, client: Connection, front: "Front"
+        self, http: web.BaseRequest, client: Connection, request: Request, front: "Front"
     ) -> None:
         """A request in the form that a client sends to its proxy."""
+        caller = front.credentials.caller(http.headers.get("Proxy-Authorization", ""))
+        url = _WHOLE_URL.fullmatch(request.url)
+        scheme = "https" if url and url[1] else "http"
+        target = url and address_of(f"{scheme}://{url[2]}")
         if http.method == "CONNECT":
-            _give_away(http, front)
-        elif self.is_at(http.url.raw_host or "", http.url.port):
-            await self._dispatch(http, client, http.rel_url.raw_path_qs)
+            _give_away(http, front, caller)
+        elif not (url and target) or "*" in target.host:
+            await self._turn_away(request, caller.scope, 400, "that is no HTTP URL.", client)
+        elif self.is_at(target.host, target.port):
+            request.url = "/" + url[3]
+            await self._dispatch(http, client, request)
         else:
-            refusal = front.refusal(http.url.host_port_subcomponent or "")
-            await self._turn_away(Request(http.method, http.raw_path), "", 403, refusal, client)
+            request.url = f"{target.origin(scheme)}/{url[3]}"
+            await self._forward(http, client, request, caller)
+
+    async def _forward(
+        self, http: web.BaseRequest, client: Connection, request: Request, caller: Caller
+    ) -> None:
+        front, target = self.front, address_of(request.origin)
+        if front and target and await self._read_into(request, http, caller.scope, client):
+            session = self.sessions.get(caller.scope)
+            await front.passage.answer(request, target, client, caller, session)
+
+    async def _read_into(
+        self, request: Request, http: web.BaseRequest, scope: str, client: Connection
+    ) -> bool:
+        """False if its body has been refused."""
+        try:
+            request.body = b"" if request.opens_channel else await _read_body(http)
+        except LimitExceeded as error:
+            await self._refuse(request, scope, 413, error, client)
+            return False
+        return True
 
     async def _answer(
         self, http: web.BaseRequest, client: Connection, request: Request, scope: str
     ) -> None:
-        try:
-            request.body = await _read_body(http)
-        except LimitExceeded as error:
-            await self._refuse(request, scope, 413, error, client)
-            return
         session = self.sessions.get(scope)
         if request.url.startswith(CONTROL_PREFIX):
             url = _scope_url(f"http://{http.host}", scope)
             await client.send(await self.control.answer(request, scope, url, session))
         elif session:
-            await session.handle(request, client)
+            await deliver(session, request, client)
         else:
             self.strays += 1
             await client.send(own_error(request, 400, self.when_no_session))
@@ -206,18 +252,17 @@ class Server:
         self, request: Request, scope: str, status: int, why: str, client: Connection
     ) -> None:
         """Refuses without failing the run: a client may fall back, and any web page can call."""
-        said = f"{request.method} {request.endpoint.path[:200]} was refused with {status}: {why}"
-        session = self.sessions.get(scope)
-        (session.tally.add_turned_away if session else self.on_turned_away)(said)
+        if session := self.sessions.get(scope):
+            session.tally.add_turned_away(request, status, why)
+        else:
+            self.on_turned_away(turned_away_text(request, status, why))
         await client.send(own_error(request, status, why))
 
     def _refusal(self, http: web.BaseRequest, target: str) -> tuple[int, str] | None:
         if objection := self._guard.objection(http.headers):
             return 403, objection
-        if _wants_websocket(http):
-            return _NO_WEBSOCKETS
         if not target.startswith("/"):
-            return 400, "this port takes the place of a base URL. For a forward proxy, use --https."
+            return 400, "this port takes the place of a base URL, and is no forward proxy."
         return None
 
 
@@ -225,16 +270,11 @@ def _scope_url(origin: str, scope: str) -> str:
     return f"{origin}{SCOPE_PREFIX}{scope}" if scope else origin
 
 
-def _wants_websocket(http: web.BaseRequest) -> bool:
-    return "websocket" in http.headers.get("Upgrade", "").lower()
-
-
-def _give_away(http: web.BaseRequest, front: "Front") -> None:
+def _give_away(http: web.BaseRequest, front: "Front", caller: Caller) -> None:
     """aiohttp cannot let go of a socket, so the front gets a copy and aiohttp's is closed."""
     if transport := http.transport:
         copy = socket.socket(fileno=os.dup(transport.get_extra_info("socket").fileno()))
-        credentials = http.headers.get("Proxy-Authorization", "")
-        front.accept(copy, http.raw_path, credentials, bytes_after_connect(http))
+        front.accept(copy, http.raw_path, caller, bytes_after_connect(http))
         transport.abort()
 
 

@@ -15,9 +15,11 @@ from ...wire import coding_agents as agents
 from ...wire.adapters.base.adapter import Adapter
 from ...wire.adapters.base.places import Places
 from ...wire.adapters.registry import ADAPTERS
+from ...wire.http.endpoints import locate
 from ...wire.http.exchange import Headers, Request, header
 from ...wire.json.exact import canonical, dumps, key_spellings, loads_exact
 from ...wire.json.shapes import as_object
+from ...wire.mcp.messages import drop_bookkeeping
 from ...wire.text.scanner import scanner
 from .labels import mask_labels, selector
 from .mentions import mask_mentions
@@ -26,7 +28,11 @@ from .user_rules import UserRules
 
 # Raise this with any change to how keys are made, or to what is redacted before they are.
 # The adapters' places and the coding agents' labels are part of the fingerprint by themselves.
-_RULES_VERSION = 6
+_RULES_VERSION = 7
+# A client's message in a channel is matched as a request with this method.
+MESSAGE = "MESSAGE"
+# Realtime clients draw one at random for each message.
+EVENT_ID = "event_id"
 _MULTIPART_BOUNDARY = re.compile(r'(?i)multipart/.*boundary="?([^";]+)')
 _find_secrets = scanner([CUE])
 
@@ -71,11 +77,14 @@ class Matcher:
             operation = plain_text(operation)
             if wanted := header(request.headers, "range"):
                 query.append(("(Range)", wanted))
+        if request.opens_channel:
+            operation = locate(request.url).operation
+            query.append(("(Upgrade)", "websocket"))
         has_secrets = bool(_find_secrets(request.body))
         data = plain(request.body) if has_secrets and not numbered else request.body
         folders: dict[str, str] = {}
         try:
-            body, packed = self._json(data, endpoint.adapter, folders)
+            body, packed = self._json(data, request.method, endpoint.adapter, folders)
         except (ValueError, RecursionError):
             opaque = _opaque_body(request.headers, data)
             body = packed = self._user.opaque(opaque) if self._user else opaque
@@ -84,12 +93,16 @@ class Matcher:
         return Normal(request.method, operation, query, body, digest.digest(), folders, has_secrets)
 
     def _json(
-        self, data: bytes, adapter: Adapter | None, folders: dict[str, str]
+        self, data: bytes, method: str, adapter: Adapter | None, folders: dict[str, str]
     ) -> tuple[Any, bytes]:
         body = loads_exact(data)
         rule, members = _built_in(adapter), as_object(body)
         for name in rule.top_level:
             members.pop(name, None)
+        if method == MESSAGE:
+            members.pop(EVENT_ID, None)
+        elif "jsonrpc" in members:
+            drop_bookkeeping(members)
         packed = canonical(body)
         cues = rule.cues(packed)
         if not (cues or self._user):

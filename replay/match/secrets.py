@@ -77,6 +77,12 @@ class Secrets:
         self._handed_out |= dict.fromkeys(wanted - values.keys(), recording)
         return _filled(request, response, {n: values[n] for n in wanted if n in values})
 
+    def values_between(self, recorded: bytes, live: bytes) -> dict[bytes, bytes]:
+        """The live secrets in a redacted message, by the numbers of the one that it matches."""
+        pairs = zip(ANY.findall(recorded), ANY.findall(live), strict=False)
+        known = self._numbers.secrets
+        return {old: known[int(new)] for old, new in pairs if old and new and int(new) in known}
+
     def issuer(self, request: Request) -> RecordedExchange | None:
         """The recording whose placeholder this live request takes for a real secret.
 
@@ -197,6 +203,13 @@ def _filled(request: Request, response: Response, values: dict[bytes, bytes]) ->
         ]
 
     return edit_response(request, response, edits)
+
+
+def filled_text(data: bytes, values: dict[bytes, bytes]) -> bytes:
+    """A message of a channel, with the live value of each secret that it repeats."""
+    if not values or CUE not in data:
+        return data
+    return _in_arguments(data.decode(errors="replace"), values).encode()
 
 
 def _in_arguments(text: str, values: dict[bytes, bytes]) -> str:

@@ -35,11 +35,13 @@ class Miss:
     nearest: RecordedExchange | None
     differences: list[Difference]
     suggestion: Suggestion | None = None
+    # What is said where no recording is near.
+    lack: str = "the cassette is empty"
 
     @property
     def summary(self) -> str:
         if self.nearest is None:
-            return f"no recording matches {self.request}: the cassette is empty."
+            return f"no recording matches {self.request}: {self.lack}."
         return f"no recording matches {self.request}. The nearest is {self.nearest}:"
 
     @property
@@ -65,14 +67,24 @@ class MissExplainer:
         self,
         received: Normal,
         elsewhere: tuple[RecordedExchange, tuple[str, str, str]] | None = None,
+        origin: str = "",
     ) -> Miss:
-        """`elsewhere` is a recording of this request at another address, and how that differs."""
-        title = f"{received.method} {received.operation}"
+        """`elsewhere` is a recording of this request at another address, and how that differs.
+
+        `origin` is given for a request in whose key the host counts.
+        """
+        title = f"{received.method} {origin}{received.operation}"
         if not self._library.recordings:
             return Miss(title, None, [])
         if elsewhere:
             return Miss(title, elsewhere[0], [_difference(*elsewhere[1])])
-        nearest, recorded = self._finder.nearest(received)
+        if origin and not any(each.url.startswith(origin) for each in self._library.recordings):
+            return Miss(title, None, [], lack="nothing was recorded from that host")
+        return self.contrast(title, *self._finder.nearest(received), received)
+
+    def contrast(
+        self, title: str, nearest: RecordedExchange, recorded: Normal, received: Normal
+    ) -> Miss:
         found = list(islice(_differences(recorded, received), _DIFFERENCES_SHOWN))
         suggestion = None
         if (recorded.method, recorded.operation) == (received.method, received.operation):

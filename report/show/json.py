@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from ...wire.http.exchange import Execution
@@ -70,6 +70,8 @@ def _exchange(view: ExchangeView) -> Row:
         "end_ms": attempt.end_ms or None,
         "link": link and {"relation": link.relation, "exchange": link.exchange},
     }
+    if view.messages:
+        row["messages"] = [asdict(message) for message in view.messages]
     if view.events is not None:
         row["events"] = [_event(event) for event in view.events]
     return row

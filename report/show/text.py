@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from ...transcript.model import ToolRun
-from ...wire.http.exchange import Ending
+from ...wire.http.exchange import Ending, MessageKind
 from ...wire.json.exact import dumps
 from ...wire.neutral.model import (
     Other,
@@ -20,7 +20,7 @@ from ...wire.neutral.model import (
 from ..page import CLIP, Page, clipped
 from ..terminal import Colour, count, one_line
 from .additions import Addition, Link, Relation
-from .view import BodyView, CallView, CassetteView, EventView, ExchangeView
+from .view import BodyView, CallView, CassetteView, EventView, ExchangeView, MessageView
 
 _ROLE_COLOURS = {"user": Colour.CYAN, "assistant": Colour.GREEN, "system": Colour.BLUE}
 _ENDINGS = {
@@ -66,7 +66,8 @@ class _Renderer:
         paint, attempt = self._page.paint, exchange.attempt
         url = exchange.url if self._view.whole else exchange.url.removeprefix("https://")
         healthy = 0 < attempt.status < 400
-        notes = [exchange.protocol, one_line(attempt.model), duration_text(attempt.end_ms)]
+        named = map(one_line, (attempt.model, *exchange.notes))
+        notes = [exchange.protocol, *named, duration_text(attempt.end_ms)]
         fields = [
             paint(f"#{attempt.number}", Colour.BOLD),
             one_line(f"{exchange.method} {url}", 10_000 if self._view.whole else 200),
@@ -110,8 +111,15 @@ class _Renderer:
             yield row("<", "stop", stop_text(turn), Colour.DIM if ordinary else Colour.YELLOW)
         elif self._view.whole or not exchange.error:
             yield from self._body("<", exchange.response)
+        yield from map(self._message, exchange.messages)
         if attempt.ending is not Ending.FINISHED:
             yield row("!", attempt.ending, _ENDINGS[attempt.ending], Colour.RED)
+
+    def _message(self, message: MessageView) -> str:
+        text = f"(binary, {count(message.size, 'byte')})" if message.text is None else message.text
+        label = "close" if message.kind is MessageKind.CLOSE else "message"
+        mark, colour = (">", Colour.CYAN) if message.sender == "client" else ("<", Colour.GREEN)
+        return self._page.row(mark, label, f"[{message.ms:,.0f} ms] {self._fit(text)}", colour)
 
     def _part(self, mark: str, role: str, part: Part, *, finished: bool = True) -> Iterator[str]:
         row = self._page.row
@@ -193,6 +201,7 @@ def summary_text(view: CassetteView) -> str:
     tallies = {
         "tool call": sum(len(each.attempt.calls) for each in view.exchanges),
         "execution": len(view.stray_runs) + sum(len(e.runs) for e in view.exchanges),
+        "message": sum(len(each.messages) for each in view.exchanges),
         "error": sum(each.error is not None for each in view.exchanges),
         "injected fault": sum(len(each.attempt.faults) for each in view.exchanges),
     }

@@ -12,7 +12,15 @@ from ...transcript.model import Attempt, SentResult, ToolRun
 from ...transcript.parsed import ParsedExchange
 from ...transcript.run import Transcript
 from ...wire.framing.frames import framing_of, split
-from ...wire.http.exchange import Exchange, Headers, header
+from ...wire.http.exchange import (
+    CHANNEL_HEADER,
+    ChannelMessage,
+    Exchange,
+    Headers,
+    MessageKind,
+    header,
+)
+from ...wire.mcp.messages import method_of
 from ...wire.neutral.call_states import CallState
 from ...wire.neutral.events import EventLabel
 from ...wire.neutral.model import Part, ToolCall
@@ -49,6 +57,18 @@ class BodyView:
 
 
 @dataclass(slots=True)
+class MessageView:
+    """One message of a channel."""
+
+    sender: str
+    kind: MessageKind
+    ms: float
+    size: int
+    # None if it is binary. A long one is cut short, unless its exchange is viewed whole.
+    text: str | None
+
+
+@dataclass(slots=True)
 class ExchangeView:
     """An attempt, with as much of its exchange as is shown."""
 
@@ -67,6 +87,10 @@ class ExchangeView:
     unfinished: set[int]
     # None unless they were asked for.
     events: list[EventView] | None
+    # What passed in both directions, if it became a channel.
+    messages: list[MessageView]
+    # Its JSON-RPC method, or the channel that it came inside.
+    notes: list[str]
     # Those of its calls, and those with no known call that started before the next exchange.
     runs: list[ToolRun] = field(default_factory=list[ToolRun])
 
@@ -181,7 +205,15 @@ def _exchange(
         addition,
         {id(each.call) for each in calls if each.state is CallState.CANCELLED},
         view_events(exchange, reading, with_text=whole) if events else None,
+        [_message(message, whole=whole) for message in response.messages],
+        list(filter(None, [method_of(request), header(request.headers, CHANNEL_HEADER)])),
     )
+
+
+def _message(message: ChannelMessage, *, whole: bool) -> MessageView:
+    kept = message.data if whole else message.data[:_PREVIEW_BYTES]
+    text = None if message.kind is MessageKind.BINARY else _text(kept)
+    return MessageView(message.sender, message.kind, message.ms, len(message.data), text)
 
 
 def _body(headers: Headers, body: bytes, *, whole: bool, understood: bool) -> BodyView:

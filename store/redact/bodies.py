@@ -48,17 +48,25 @@ def edit_response(request: Request, response: Response, editor: Editor) -> Respo
     return _applied(response, editor(response.body, framing))
 
 
+def plain_body(request: Request, response: Response) -> bytes:
+    """The body as an editor sees it, which is inside any messages that wrap their payloads."""
+    seen: list[bytes] = []
+    edit_response(request, response, lambda body, _: seen.append(body) or [])
+    return seen[0]
+
+
 def numbers_in(request: Request, response: Response) -> set[bytes]:
     """The numbers of the placeholders in its body."""
-    numbers: set[bytes] = set()
+    return {number for number, _letter in NUMBERED.findall(plain_body(request, response))}
 
-    def read(body: bytes, _: Framing) -> list[Edit]:
-        numbers.update(number for number, _letter in NUMBERED.findall(body))
-        return []
 
-    # An editor sees inside the messages that wrap their payloads.
-    edit_response(request, response, read)
-    return numbers
+def by_line(edits: Iterable[Edit], starts: list[int]) -> dict[int, list[Edit]]:
+    """The edits to each of the lines that begin at `starts`, counted from that line's start."""
+    lines: dict[int, list[Edit]] = {}
+    for start, end, text in edits:
+        at = bisect_right(starts, start) - 1
+        lines.setdefault(at, []).append((start - starts[at], end - starts[at], text))
+    return lines
 
 
 def _applied(response: Response, edits: list[Edit]) -> Response:
@@ -82,12 +90,8 @@ def _message_edits(stream: bytes, editor: Editor) -> list[Edit]:
     payloads = [(e.data or b"") if e.whole else stream[e.start : e.end] for e in events]
     texts = [blob_in(payload) for payload in payloads]
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
-    by_message: dict[int, list[Edit]] = {}
-    for start, end, text in editor(b"\n".join(texts), Framing.NDJSON):
-        at = bisect_right(starts, start) - 1
-        by_message.setdefault(at, []).append((start - starts[at], end - starts[at], text))
     edits: list[Edit] = []
-    for at, own in by_message.items():
+    for at, own in by_line(editor(b"\n".join(texts), Framing.NDJSON), starts).items():
         event, payload = events[at], with_blob(payloads[at], edited(texts[at], own))
         message = framer.replace(stream, event, payload) if event.whole else payload
         edits.append((event.start, event.end, message))

@@ -8,12 +8,13 @@ from typing import Any
 
 from ...wire.framing.framer import Framing
 from ...wire.framing.frames import event_ends
-from ...wire.http.exchange import Exchange, Execution, Headers, Request, Response
+from ...wire.http.exchange import ChannelMessage, Exchange, Execution, Headers, Request, Response
 from ...wire.json.exact import dumps, loads_exact
 from ...wire.stream.fragments import Fragments
 from ..cassette import Cassette
-from .bodies import Edit, edit_response, edited, numbers_in, spread
+from .bodies import Edit, edit_response, edited, numbers_in, plain_body, spread
 from .callers import Callers
+from .channels import ChannelRedactor
 from .credentials import Credentials
 from .cues import Found
 from .environment import secrets_in, words_in
@@ -75,7 +76,8 @@ class Redactor:
         """Whether an exchange that it has redacted holds a secret that it has learned since."""
         request, response = exchange.request, exchange.response
         head = ascii([request.url, request.headers, response.headers]).encode()
-        return any(map(self._finder.known.find, (head, request.body, response.body)))
+        texts = [head, request.body, plain_body(request, response)]
+        return any(map(self._finder.known.find, texts + [each.data for each in response.messages]))
 
     def continue_after(self, stored: bytes) -> None:
         """Takes bytes of a cassette that is being added to, so that no number is used twice."""
@@ -119,7 +121,19 @@ class Redactor:
             self._number_echoes(exchange.request, request, numbers_in(request, response))
         if self._warn and self._new_in_response:
             self._warn_of_lost_arguments(request, response)
+        if original.messages:
+            channel, messages = self.channel(request), dict[int, ChannelMessage]()
+            for message in original.messages:
+                messages |= channel.add(message)
+            response.messages = list(messages.values())
         return Exchange(request, response, exchange.started)
+
+    def channel(self, request: Request) -> ChannelRedactor:
+        """For storing the messages that follow this request, as they pass."""
+        self._head(request)
+        return ChannelRedactor(
+            self._stored, partial(self._split_edits, request, False, framing=Framing.NDJSON)
+        )
 
     def execution(self, execution: Execution) -> Execution:
         call_id, key = execution.call_id, execution.idempotency_key

@@ -14,7 +14,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.schema import CreateTable
 
 from . import schema
-from .log import DROPPED, Rows
+from .log import CLEARED, DROPPED, Rows
 
 _SQL_TYPES = {bool: Boolean, bytes: LargeBinary, float: Float, int: Integer, str: Text}
 
@@ -73,9 +73,13 @@ def _definitions() -> list[str]:
 
 @cache
 def _statements(table: str) -> list[str]:
+    if table == CLEARED:
+        each, name = schema.MESSAGES_EACH, schema.TABLES[schema.MessageRow]
+        return [f"DELETE FROM {name} WHERE id > ?1 * {each} AND id < (?1 + 1) * {each}"]
     if table == DROPPED:
         halves = (_tables()[name] for name in ("requests", "responses"))
-        return [_sql(half.delete().where(half.c.id == 0)) for half in halves]
+        deletions = (_sql(half.delete().where(half.c.id == 0)) for half in halves)
+        return [*deletions, *_statements(CLEARED)]
     return [_sql(_tables()[table].insert().prefix_with("OR REPLACE"))]
 
 

@@ -16,12 +16,13 @@ from zlib import crc32
 import ormsgpack
 from xxhash import xxh3_128
 
-# The rows of one commit, by table. Under DROPPED are the ids of exchanges that it removes.
+# The rows of one commit, by table. Under DROPPED are the ids of exchanges that it removes, and
+# under CLEARED of those whose messages it removes.
 Rows = dict[str, list[tuple[Any, ...]]]
-DROPPED = "dropped"
+DROPPED, CLEARED = "dropped", "cleared"
 
 # The number is the format version whose tables the rows are for.
-MAGIC = b"retape log 1\n"
+MAGIC = b"retape log 2\n"
 # Ends the name of a recording that has not replaced its cassette.
 NEW = ".new"
 MARKER = "supersedes-"

@@ -10,13 +10,14 @@ from ...errors import RetapeError
 from . import log
 from .schema import APPLICATION_ID, FORMAT_VERSION
 from .version_1 import Tape, reading
+from .version_2 import TapeWithChannels
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 _HEADER_BYTES = 100
 _WAL_FLAG_OFFSET = 18
 # Every version that was ever released keeps its entry.
-_READERS: dict[int, Callable[[str, sqlite3.Connection], Tape]] = {1: Tape}
+_READERS: dict[int, Callable[[str, sqlite3.Connection], Tape]] = {1: Tape, 2: TapeWithChannels}
 
 
 def head_of(path: Path) -> bytes:

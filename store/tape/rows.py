@@ -9,15 +9,17 @@ from zlib import crc32
 from ...errors import LimitExceeded
 from ...limits import MIB
 from ...wire.framing.frames import event_ends, framing_of
-from ...wire.http.exchange import Exchange, Execution, Request, Response
+from ...wire.http.exchange import ChannelMessage, Exchange, Execution, Request, Response
 from ...wire.json.exact import dumps
-from .log import DROPPED, Rows
+from .log import CLEARED, DROPPED, Rows
 from .schema import (
     KEY_RULES,
+    MESSAGES_EACH,
     REDACTION,
     REDACTION_VERSION,
     TABLES,
     ExecutionRow,
+    MessageRow,
     MetaRow,
     PartRow,
     RequestRow,
@@ -70,6 +72,8 @@ class RowMaker:
                     self._last_exchange = row.id
                 case ResponseRow():
                     body = row.body
+                case MessageRow():
+                    body = row.data
                 case ExecutionRow():
                     self._last_execution = row.id
                 case _:
@@ -96,6 +100,19 @@ class RowMaker:
         )
         self._add(_response_row(row_id, request, exchange.response))
         self._waiting_bytes += len(request.body) + len(exchange.response.body)
+        for place, message in enumerate(exchange.response.messages, 1):
+            self.add_message(number, place, message)
+
+    def add_message(self, number: int, place: int, message: ChannelMessage) -> None:
+        """`number` is its exchange's, and `place` its own."""
+        row_id, data = (self._last_exchange + number) * MESSAGES_EACH + place, message.data
+        self._add(
+            MessageRow(row_id, message.sender, message.kind.value, message.ms, crc32(data), data)
+        )
+        self._waiting_bytes += len(data)
+
+    def clear_messages(self, number: int) -> None:
+        self._rows.setdefault(CLEARED, []).append((self._last_exchange + number,))
 
     def drop_inherited(self, index: int) -> None:
         self._rows.setdefault(DROPPED, []).append((self._inherited[index],))

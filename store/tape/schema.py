@@ -6,13 +6,14 @@ the reader's queries both follow from these classes.
 
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"tape")
 # The name in `meta` of the matching rules that made the stored keys.
 KEY_RULES = "key_rules"
 # The name in `meta` of the version of the redaction that all of its exchanges have been through.
 REDACTION = "redaction"
 REDACTION_VERSION = 2
+MESSAGES_EACH = 2**32
 
 
 class MetaRow(NamedTuple):
@@ -62,6 +63,18 @@ class ResponseRow(NamedTuple):
     body: bytes
 
 
+class MessageRow(NamedTuple):
+    """One message of a channel."""
+
+    # Its exchange's id times `MESSAGES_EACH`, plus its own number in the channel.
+    id: int
+    sender: str
+    kind: str
+    ms: float
+    crc32: int
+    data: bytes
+
+
 class ExecutionRow(NamedTuple):
     """One run of a tool."""
 
@@ -76,16 +89,17 @@ class ExecutionRow(NamedTuple):
     ended: float | None
 
 
-TableRow = MetaRow | PartRow | RequestRow | ResponseRow | ExecutionRow
+TableRow = MetaRow | PartRow | RequestRow | ResponseRow | MessageRow | ExecutionRow
 TABLES: dict[type[TableRow], str] = {
     MetaRow: "meta",
     PartRow: "parts",
     RequestRow: "requests",
     ResponseRow: "responses",
+    MessageRow: "channel_messages",
     ExecutionRow: "executions",
 }
 
-VIEWS = """
+VIEWS = f"""
 CREATE VIEW numbers AS SELECT row_number() OVER (ORDER BY id) AS exchange, id FROM requests;
 
 CREATE VIEW exchanges AS
@@ -98,6 +112,11 @@ SELECT exchange, e.key + 1 AS event, json_extract(e.value, '$[2]') AS ms,
   CAST(substr(body, json_extract(e.value, '$[0]') + 1,
     json_extract(e.value, '$[1]') - json_extract(e.value, '$[0]')) AS TEXT) AS raw
 FROM numbers JOIN responses USING (id), json_each(responses.events) AS e ORDER BY exchange, event;
+
+CREATE VIEW messages AS
+SELECT exchange, m.id % {MESSAGES_EACH} AS message, ms, sender, kind,
+  CASE kind WHEN 'binary' THEN data ELSE CAST(data AS TEXT) END AS data
+FROM channel_messages AS m JOIN numbers ON numbers.id = m.id / {MESSAGES_EACH} ORDER BY m.id;
 
 CREATE VIEW request_bodies AS
 SELECT exchange, (SELECT group_concat(bytes, '') FROM (

@@ -18,7 +18,7 @@ from ...wire.http.exchange import Ending, Execution, Headers, Request, Response
 from ...wire.json.exact import loads_exact
 from ..cassette import Cassette, ExchangeReader
 from . import schema
-from .schema import ExecutionRow, MetaRow, RequestRow, ResponseRow, TableRow
+from .schema import ExecutionRow, MetaRow, PartRow, RequestRow, ResponseRow, TableRow
 
 _R = TypeVar("_R", bound=TableRow)
 
@@ -27,6 +27,7 @@ class Tape(ExchangeReader):
     """The exchanges of one `.tape` file, each loaded when it is asked for."""
 
     on_tape = True
+    _tables: Sequence[type[TableRow]] = (MetaRow, PartRow, RequestRow, ResponseRow, ExecutionRow)
 
     def __init__(self, name: str, db: sqlite3.Connection) -> None:
         self.name = name
@@ -51,7 +52,7 @@ class Tape(ExchangeReader):
     def rows(self) -> Iterator[TableRow]:
         """All its rows in the current schema, so that appending never mixes two versions."""
         with reading(self.name):
-            for kind in schema.TABLES:
+            for kind in self._tables:
                 yield from self._select(kind)
 
     def request(self, index: int) -> Request:
@@ -64,7 +65,7 @@ class Tape(ExchangeReader):
                     "SELECT bytes FROM parts WHERE id BETWEEN ? AND ? ORDER BY id", run
                 )
             )
-            _verify(body, row.crc32, f"request {index + 1}")
+            verify(body, row.crc32, f"request {index + 1}")
             return Request(row.method, row.url, _headers(row.headers), body, row.route)
 
     def request_headers(self, index: int) -> Headers:
@@ -74,7 +75,7 @@ class Tape(ExchangeReader):
     def response(self, index: int) -> Response:
         with reading(self.name):
             row = self._row(ResponseRow, index)
-            _verify(row.body, row.crc32, f"response {index + 1}")
+            verify(row.body, row.crc32, f"response {index + 1}")
             return Response(
                 row.status,
                 _headers(row.headers),
@@ -120,7 +121,7 @@ def _execution(row: ExecutionRow) -> Execution:
     )
 
 
-def _verify(body: bytes, checksum: int, what: str) -> None:
+def verify(body: bytes, checksum: int, what: str) -> None:
     if crc32(body) != checksum:
         raise ValueError(f"{what} fails its checksum")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import RetapeError
-from ...wire.http.exchange import Exchange, Execution
+from ...wire.http.exchange import ChannelMessage, Exchange, Execution, Request
 from ..cassette import Cassette
 from ..files import open_cassette
 from ..redact.redactor import Redactor
@@ -88,6 +88,19 @@ class TapeWriter:
             self._issuers[number] = exchange
             if len(self._issuers) > _ISSUERS_KEPT:
                 self._issuers.popitem(last=False)
+
+    def add_messages(self, number: int, request: Request) -> Callable[[ChannelMessage], None]:
+        """Gives the function that adds the next message to the exchange of this number."""
+        channel = self._redactor.channel(request)
+
+        def add(message: ChannelMessage) -> None:
+            for place, redacted in channel.add(message).items():
+                self._rows.add_message(number, place, redacted)
+
+        return add
+
+    def clear_messages(self, number: int) -> None:
+        self._rows.clear_messages(number)
 
     def drop(self, index: int) -> None:
         """Removes the exchange at this place in the inherited cassette."""

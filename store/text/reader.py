@@ -3,10 +3,19 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ...errors import LimitExceeded, RetapeError
-from ...wire.http.exchange import Ending, Exchange, Execution, Request, Response
+from ...wire.http.exchange import (
+    ChannelMessage,
+    Ending,
+    Exchange,
+    Execution,
+    MessageKind,
+    Request,
+    Response,
+)
 from ...wire.json import exact
 from ..cassette import Cassette
 from ..importers.fields import DamagedFile, Entry, mapping, status_of
@@ -16,6 +25,7 @@ from .writer import SIGNATURE, VERSION
 
 _FIRST_LINE = re.compile(rf"\s*{SIGNATURE} ([0-9]{{1,9}})")
 _BODY_LINE = re.compile(r"(?:([-0-9?][^ ]*) +)?([|~]) ?")
+_MESSAGE_LINE = re.compile(r"(client|server) +(text|binary|close) +(\S+)")
 _NOTHING = type(None)
 _EXECUTION_FIELDS: dict[str, tuple[type, ...]] = {
     "tool": (str,),
@@ -58,6 +68,8 @@ class _TextParser:
         self._open: Request | Response | None = None
         self._body = bytearray()
         self._chunk_ms: float | None = None
+        # Those of the open response. The body that is being read is the last one's.
+        self._messages: list[ChannelMessage] = []
         self._statements: dict[str, Callable[[str], None]] = {
             "meta": self._meta,
             "request": self._request,
@@ -70,6 +82,7 @@ class _TextParser:
             "end-ms": self._end_ms,
             "ending": self._ending,
             "fault": self._fault,
+            "message": self._channel_message,
             "execution": self._execution,
             "end": self._end,
         }
@@ -94,6 +107,8 @@ class _TextParser:
 
     def _body_line(self, margin: str | None, mark: str, text: str) -> None:
         self._message()
+        if margin and self._messages:
+            raise DamagedFile("a message's time belongs on its `message` line")
         if margin:
             self._close_chunk(self._open_response())
             self._chunk_ms = None if margin == "?" else _number(margin)
@@ -114,9 +129,16 @@ class _TextParser:
         if isinstance(self._open, Request):
             raise DamagedFile("the request before it has no response")
         if self._open:
-            self._close_chunk(self._open)
-            self._open.body = self._take_body()
-        self._open = None
+            self._close_body(self._open)
+            self._open.messages = self._messages or ()
+        self._open, self._messages = None, []
+
+    def _close_body(self, response: Response) -> None:
+        if self._messages:
+            self._messages[-1] = replace(self._messages[-1], data=self._take_body())
+        else:
+            self._close_chunk(response)
+            response.body = self._take_body()
 
     def _message(self) -> Request | Response:
         if self._open is None:
@@ -180,6 +202,13 @@ class _TextParser:
 
     def _fault(self, text: str) -> None:
         self._open_response().faults += (unescape_text(text),)
+
+    def _channel_message(self, text: str) -> None:
+        self._close_body(self._open_response())
+        if not (found := _MESSAGE_LINE.fullmatch(text)):
+            raise DamagedFile("a message should read `message client|server text|binary|close MS`")
+        kind, ms = MessageKind(found[2]), _number(found[3])
+        self._messages.append(ChannelMessage(found[1] == "client", kind, b"", ms))
 
     def _execution(self, text: str) -> None:
         self._close_exchange()

@@ -16,20 +16,23 @@ from .escapes import escape, escape_text, escape_word
 from .repeats import RepeatFinder
 
 SIGNATURE = "retape text form"
-VERSION = 1
+# Version 2 adds messages. A cassette that has none is still written as version 1.
+VERSION = 2
 
 # A longer part of a JSON body is broken after each `\n` in its strings.
 _LONG_PART = 160
 _ESCAPED_NEWLINE = re.compile(rb'\\n(?!\\n|")|\\\\')
 _TIME_WIDTH = 9
+_MESSAGE = "message "
 
 
 def write_text(cassette: Cassette) -> str:
-    return "\n".join(_lines(cassette)) + "\n"
+    lines = list(_lines(cassette))
+    version = VERSION if any(line.startswith(_MESSAGE) for line in lines) else 1
+    return "\n".join([f"{SIGNATURE} {version}", *lines, ""])
 
 
 def _lines(cassette: Cassette) -> Iterator[str]:
-    yield f"{SIGNATURE} {VERSION}"
     for key in sorted(cassette.meta):
         yield f"meta {escape(exact.dumps({key: cassette.meta[key]}))}"
     finder = RepeatFinder()
@@ -37,6 +40,9 @@ def _lines(cassette: Cassette) -> Iterator[str]:
         yield ""
         yield from _request(exchange, finder)
         yield from _response(exchange.request, exchange.response)
+        for message in exchange.response.messages:
+            yield f"{_MESSAGE}{message.sender} {message.kind} {message.ms!r}"
+            yield from _indented(_body_lines(message.data, 0, len(message.data), []))
     yield ""
     for execution in cassette.executions:
         values = {field.name: getattr(execution, field.name) for field in fields(execution)}

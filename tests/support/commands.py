@@ -16,10 +16,13 @@ from pathlib import Path
 from support.chat_bodies import CHAT
 from support.paths import RETAPE
 
+# Holds one CA for all the tests, which would otherwise each make their own.
+DATA_HOME = os.path.join(tempfile.gettempdir(), f"retape-tests-{os.geteuid()}")
+
 
 def clean_env(**extra):
     """An environment with no key, base URL, proxy or setting of whoever runs the tests."""
-    return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **extra}
+    return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "XDG_DATA_HOME": DATA_HOME, **extra}
 
 
 def retape(*arguments, env=None, **options):

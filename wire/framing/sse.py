@@ -15,6 +15,7 @@ from .framer import Framer, RawEvent
 # Two line ends after a line that has something on it. The look-behind stands second so that the
 # search can skip from one line end to the next.
 _BLOCK_END = re.compile(rb"[\r\n](?<=[^\r\n][\r\n])(?:(?<=\r)\n)?+(?:\r\n?|\n)")
+_LONGEST_BLOCK_END = len(b"\r\n\r\n")
 # The first is how nearly every stream ends its blocks. Only the others need the pattern.
 _find_marks = scanner([b"\n\n", b"\n\n\n", b"\r"])
 _USUAL_BLOCK = re.compile(rb"(?s)(?:event: ([\w.]+)\r?\n)?data: (.*[^\r\n])[\r\n]+").fullmatch
@@ -65,6 +66,26 @@ def event_at(body: bytes, start: int) -> RawEvent | None:
         text += 1
     end = body.find(b"\n\n", text)
     return _event_between(body, start, end + 2) if end >= 0 else _unfinished(body, start)
+
+
+class EventBuffer:
+    """Takes a stream chunk by chunk, and gives back each event once it is whole."""
+
+    def __init__(self) -> None:
+        # The bytes of the event that is still arriving.
+        self.rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[tuple[RawEvent, bytes]]:
+        """Each event that the chunk completes, with its bytes."""
+        # A long event is searched once, and not again for each of its chunks.
+        seen = max(len(self.rest) - _LONGEST_BLOCK_END, 0)
+        self.rest += chunk
+        if not _BLOCK_END.search(self.rest, seen):
+            return []
+        body = bytes(self.rest)
+        bounds = [0, *block_ends(body)]
+        del self.rest[: bounds[-1]]
+        return [(_event_between(body, *span), body[slice(*span)]) for span in pairwise(bounds)]
 
 
 class SseFramer(Framer):

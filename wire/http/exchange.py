@@ -1,7 +1,7 @@
 """One HTTP request and its response, as the client saw them."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -62,6 +62,38 @@ class Ending(StrEnum):
     CANCELLED = "cancelled"
 
 
+# The status of an exchange that became a channel.
+SWITCHED = 101
+# On the stored request of a call that came inside a channel. Its value names the transport.
+CHANNEL_HEADER = "x-retape-channel"
+
+
+class MessageKind(StrEnum):
+    """What a message of a channel holds."""
+
+    TEXT = "text"
+    BINARY = "binary"
+    # The closing code in digits, then any reason after a space.
+    CLOSE = "close"
+    # A part of a response's body. It is stored only until the whole body is.
+    PIECE = "piece"
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelMessage:
+    """One message of a channel, such as a WebSocket."""
+
+    from_client: bool
+    kind: MessageKind
+    data: bytes
+    # Since the request that opened the channel arrived.
+    ms: float = 0.0
+
+    @property
+    def sender(self) -> str:
+        return "client" if self.from_client else "server"
+
+
 @dataclass(slots=True)
 class Request:
     """An HTTP request, addressed to its provider."""
@@ -84,6 +116,10 @@ class Request:
     def origin(self) -> str:
         return origin_of(self.url)
 
+    @property
+    def opens_channel(self) -> bool:
+        return self.method == "GET" and header(self.headers, "upgrade") == "websocket"
+
 
 @dataclass(slots=True)
 class Response:
@@ -100,6 +136,8 @@ class Response:
     ending: Ending = Ending.FINISHED
     # The specs of the faults that were injected into it.
     faults: tuple[str, ...] = ()
+    # What passed in both directions, if the exchange became a channel.
+    messages: Sequence[ChannelMessage] = ()
 
     def arrival_ms(self, end: int) -> float | None:
         """When the first `end` bytes of the body had all come."""

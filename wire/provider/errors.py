@@ -7,6 +7,7 @@ from ..adapters.base.envelope import Envelope, Failure
 from ..adapters.registry import ADAPTERS, COMMON
 from ..http.exchange import Headers, Request, Response
 from ..json.exact import dumps
+from ..mcp.json_rpc import error_answer, message_in
 
 
 def envelope_of(request: Request) -> Envelope:
@@ -17,6 +18,9 @@ def envelope_of(request: Request) -> Envelope:
 
 def error_response(request: Request, status: int, message: str) -> Response:
     """An error of retape's own, in a shape from which the SDK shows the message."""
+    if rpc := message_in(request):
+        body = dumps(error_answer(rpc.get("id"), message))
+        return Response(status, [("content-type", "application/json")], body)
     envelope, failure = envelope_of(request), Failure(status, message)
     headers = [("content-type", "application/json"), *envelope.error_headers(failure)]
     return Response(status, headers, dumps(envelope.error_body(failure)))

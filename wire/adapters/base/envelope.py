@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...http.endpoints import Endpoint
     from ...http.exchange import Headers, Request
     from ...neutral.model import Conversation
+    from .socket_calls import SocketCalls
 
 # A written response is the same whenever it is written, so its clock stands still.
 CREATED = 1_767_225_600
@@ -106,6 +107,10 @@ class Envelope(ABC):
     def claims(self, request: Request) -> bool:
         """Whether a request for a path that providers share comes from this provider's SDK."""
         return False
+
+    def socket_calls(self) -> SocketCalls | None:
+        """None unless the path that takes a call also takes calls over a WebSocket."""
+        return None
 
     def error_headers(self, failure: Failure) -> Headers:
         return []

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ...http.endpoints import Endpoint
     from ...http.exchange import Request
     from ...neutral.model import Conversation
+    from ..base.socket_calls import SocketCalls
 
 
 class ResponsesEnvelope(OpenAiEnvelope):
@@ -21,6 +22,11 @@ class ResponsesEnvelope(OpenAiEnvelope):
 
     def path(self, conversation: Conversation) -> str:
         return "/responses"
+
+    def socket_calls(self) -> SocketCalls:
+        from .socket_calls import ResponsesSocket
+
+        return ResponsesSocket()
 
     def event_name(self, event: Json) -> str:
         return text_at(event, "type")

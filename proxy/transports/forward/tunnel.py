@@ -1,6 +1,7 @@
 """Carries the bytes of a host that is not intercepted, untouched."""
 
 import asyncio
+import socket
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,9 +10,9 @@ from urllib.parse import unquote_to_bytes
 from yarl import URL
 
 from ....errors import RetapeError
-from ....limits import CONNECT_SECONDS
+from ....limits import BODY_BYTES, CONNECT_SECONDS
+from ...hosts import HostPort
 from ...network import Network
-from .hosts import HostPort
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -25,8 +26,13 @@ class Dialer:
         self._network = Network(environ)
 
     def proxy_for(self, target: HostPort) -> URL | None:
-        proxy = self._network.proxy_for(URL(f"https://{target}"))
+        proxy = self._network.proxy_for(URL(f"https://{target}"), forwarded=True)
         return URL(proxy) if proxy else None
+
+    def http_proxy(self) -> URL | None:
+        """The user's proxy for any host. None if it is of a kind that retape does not speak."""
+        with suppress(RetapeError):
+            return self.proxy_for(HostPort("any.invalid"))
 
     async def open(self, target: HostPort) -> Stream:
         try:
@@ -62,6 +68,16 @@ def _connect_request(proxy: URL, target: HostPort) -> bytes:
         userinfo = unquote_to_bytes(f"{proxy.raw_user or ''}:{proxy.raw_password or ''}")
         lines.append(f"Proxy-Authorization: Basic {b64encode(userinfo).decode()}")
     return "\r\n".join([*lines, "", ""]).encode()
+
+
+async def stream_of(connected: socket.socket, early: bytes = b"", *, lines: bool = False) -> Stream:
+    """`early` has been read from the socket already. With `lines`, each may be a whole body."""
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(BODY_BYTES if lines else _PIECE_BYTES)
+    reader.feed_data(early)
+    protocol = asyncio.StreamReaderProtocol(reader)
+    transport, _ = await loop.connect_accepted_socket(lambda: protocol, connected)
+    return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
 
 
 async def splice(one: Stream, other: Stream) -> None:

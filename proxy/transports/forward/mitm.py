@@ -19,8 +19,8 @@ from mitmproxy.proxy.layers.http import HttpLayer, HTTPMode
 from mitmproxy.proxy.layers.http._http2 import Http2Server
 from OpenSSL import SSL
 
-from .authority import Authority
-from .hosts import HostPort
+from ...hosts import HostPort
+from .authority import Authority, distrust
 from .tunnel import Stream
 
 # How long to wait for an answer is the client's choice.
@@ -31,30 +31,30 @@ _POLL_SECONDS = 0.02
 class Interceptor:
     """Terminates a client's TLS, and hands its requests to retape's server."""
 
-    def __init__(
-        self,
-        authority: Authority,
-        hand_over: Callable[[HostPort], Awaitable[Stream]],
-        warn: Callable[[str], None],
-    ) -> None:
-        self.hand_over = hand_over
-        self.warn = warn
+    def __init__(self, authority: Authority) -> None:
         self.tls_for = lru_cache(maxsize=256)(self._new_tls)
         self._authority = authority
         self.options = options.Options()
         # The layers read options that this addon declares. It is never run.
         cast(Any, Proxyserver()).load(self.options)
-        cast(Any, self.options).update(tcp_timeout=_NEVER_SECONDS, rawtcp=False)
+        cast(Any, self.options).update(tcp_timeout=_NEVER_SECONDS, rawtcp=True, websocket=False)
 
-    async def serve(self, client: Stream, target: HostPort) -> None:
-        handler = _ClientHandler(self, client, target)
+    async def serve(
+        self,
+        client: Stream,
+        target: HostPort,
+        hand_over: Callable[[], Awaitable[Stream]],
+        warn: Callable[[str], None],
+    ) -> None:
+        """`hand_over` opens a connection to the server."""
+        handler = _ClientHandler(self, client, target, hand_over, warn)
         try:
             await handler.handle_client()
         finally:
             handler.close()
 
     def _new_tls(self, host: str) -> SSL.Context:
-        key, certificate = self._authority.issue(host)
+        key, certificate = self._authority.signer.issue(host)
         context = SSL.Context(SSL.TLS_SERVER_METHOD)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
         context.use_certificate(certificate)
@@ -71,9 +71,16 @@ def _choose_protocol(_: SSL.Connection, offered: list[bytes]) -> Any:
 class _ClientHandler(server.LiveConnectionHandler):
     """One client's connection. The methods named `on_HOOK` are mitmproxy's hooks."""
 
-    def __init__(self, owner: Interceptor, client: Stream, target: HostPort) -> None:
+    def __init__(
+        self,
+        owner: Interceptor,
+        client: Stream,
+        target: HostPort,
+        hand_over: Callable[[], Awaitable[Stream]],
+        warn: Callable[[str], None],
+    ) -> None:
         super().__init__(*client, owner.options, mode_specs.ProxyMode.parse("regular"))
-        self._owner, self._target = owner, target
+        self._owner, self._target, self._hand_over, self._warn = owner, target, hand_over, warn
         context = self.layer.context
         context.server.address = (target.host, target.port or 443)
         # The TLS layer looks at its parent. With no TLS parent, requests go on as plain HTTP.
@@ -93,7 +100,7 @@ class _ClientHandler(server.LiveConnectionHandler):
         """With no cap on their number: the original lets five HTTP/2 streams run at once."""
         self._forget_closed_connections()
         try:
-            reader, writer = await self._owner.hand_over(self._target)
+            reader, writer = await self._hand_over()
         except OSError as error:
             await self.server_event(events.OpenConnectionCompleted(command, repr(error)))
             return
@@ -116,7 +123,7 @@ class _ClientHandler(server.LiveConnectionHandler):
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
         """Its lesser messages quote requests, keys and all."""
         if level >= logging.ERROR:
-            self._owner.warn(f"internal error on a connection to {self._target}: {message}")
+            self._warn(f"internal error on a connection to {self._target}: {message}")
             self.close()
 
     async def on_tls_start_client(self, start: tls.TlsData) -> None:
@@ -124,10 +131,7 @@ class _ClientHandler(server.LiveConnectionHandler):
         start.ssl_conn.set_accept_state()
 
     async def on_tls_failed_client(self, _: tls.TlsData) -> None:
-        self._owner.warn(
-            f"a client broke off TLS with {self._target}, so it may not trust retape's CA. Have it "
-            "load the file that $SSL_CERT_FILE names."
-        )
+        self._warn(distrust(self._target))
 
     async def on_requestheaders(self, flow: http.HTTPFlow) -> None:
         request = flow.request

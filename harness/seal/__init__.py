@@ -1,0 +1,1 @@
+"""Stops a replayed agent from reaching the network by any way but the proxy."""

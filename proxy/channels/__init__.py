@@ -1,0 +1,1 @@
+"""Connections that carry many calls. Each call goes through the stack as an exchange."""

@@ -1,0 +1,113 @@
+"""Wraps a stack, and enters each MCP `tools/call` in the ledger as an execution."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...wire.http.exchange import Ending, Execution, Headers, Response
+from ...wire.json.shapes import Json, text_at
+from ...wire.mcp import messages
+from ...wire.mcp.json_rpc import answer_in, message_in
+from ..journal import Journal
+from ..pipeline import Call, Sink, Source, now
+from ..sources.revival import Revivals
+from .capture import Capture
+
+_WATCHED = (messages.OPENING[0], messages.LIST_TOOLS, messages.CALL_TOOL)
+
+
+class McpStage:
+    """The stage that reads MCP calls and their answers, whichever transport they came by."""
+
+    def __init__(self, source: Source, journal: Journal) -> None:
+        self._source, self._journal = source, journal
+        self._revivals = Revivals()
+        # Each server's URL, with a tool of it that has no effects.
+        self._read_only: set[tuple[str, str]] = set()
+        # By their numbers in the ledger, the executions that are under way and not yet reported.
+        self._running: dict[int, str] = {}
+        # Those whose server has asked for the call again, with more input.
+        self._paused: dict[str, int] = {}
+
+    async def __call__(self, call: Call, sink: Sink) -> None:
+        message = message_in(call.request) or {}
+        method = text_at(message, "method")
+        self._revivals.attach(call)
+        if method not in _WATCHED:
+            await self._source(call, sink)
+        elif method == messages.CALL_TOOL:
+            await self._call_tool(call, message, sink)
+        else:
+            await self._source(call, _Watched(call, sink, lambda got: self._learn(call, got)))
+
+    def claim(self, tool: str) -> int | None:
+        """The execution that a tool's own report is about, if a call to it is under way."""
+        number = next((number for number, name in self._running.items() if name == tool), None)
+        self._running.pop(number or 0, None)
+        return number
+
+    def _learn(self, call: Call, response: Response) -> None:
+        self._revivals.note(call, response)
+        tools = messages.read_only_tools(answer_in(response) or {})
+        self._read_only.update((call.request.url, tool) for tool in tools)
+
+    async def _call_tool(self, call: Call, message: Json, sink: Sink) -> None:
+        journal, (tool, arguments) = self._journal, messages.tool_called(message)
+        identity = repr((call.request.url, tool, arguments))
+        number = self._paused.pop(identity, 0) if messages.resumes_call(message) else 0
+        if not number:
+            number = len(journal.executions) + 1
+            read_only = (call.request.url, tool) in self._read_only
+            started = Execution(tool, arguments, call.started, read_only=read_only)
+            journal.put_execution(number, started, call.origin)
+        self._running[number] = tool
+
+        def conclude(status: str) -> None:
+            self._running.pop(number, None)
+            if status == "started":
+                self._paused[identity] = number
+            else:
+                ended = replace(journal.executions[number - 1], status=status, ended=now())
+                journal.put_execution(number, ended, call.origin)
+
+        def on_answer(response: Response) -> None:
+            answer = answer_in(response)
+            conclude(messages.call_status(answer) if answer else "failed")
+
+        watched = _Watched(call, sink, on_answer)
+        try:
+            await self._source(call, watched)
+        finally:
+            if not watched.is_answered:
+                conclude("cancelled")
+
+
+class _Watched:
+    """Hands the whole response to a function, before the client can have its end."""
+
+    def __init__(self, call: Call, client: Sink, on_answer: Callable[[Response], None]) -> None:
+        self._capture, self._client, self._on_answer = Capture(call), client, on_answer
+        self.is_answered = False
+
+    async def send(self, response: Response) -> None:
+        await self._capture.send(response)
+        self._answered()
+        await self._client.send(response)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        await self._capture.start(status, headers)
+        await self._client.start(status, headers)
+
+    async def write(self, chunk: bytes) -> None:
+        await self._capture.write(chunk)
+        if self._capture.may_be_last:
+            self._answered()
+        await self._client.write(chunk)
+
+    async def end(self, ending: Ending) -> None:
+        self._answered()
+        await self._client.end(ending)
+
+    def _answered(self) -> None:
+        if not self.is_answered:
+            self.is_answered = True
+            self._on_answer(self._capture.response())

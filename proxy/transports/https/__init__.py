@@ -1,1 +1,0 @@
-"""`--https`: a forward proxy on the server's own port, for clients whose base URL is fixed."""

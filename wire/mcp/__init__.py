@@ -1,0 +1,1 @@
+"""The Model Context Protocol, and the JSON-RPC beneath it."""
