@@ -14,7 +14,8 @@ fi
 
 npm install --silent --no-package-lock --prefix "$scratch/node" \
   @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5 \
-  ai@6.0.347 @ai-sdk/openai@3.0.141 openai zod
+  ai@6.0.347 @ai-sdk/openai@3.0.141 openai zod \
+  @ai-sdk/anthropic@3.0.146 @modelcontextprotocol/sdk@1.32.3
 export NODE_PATH="$scratch/node/node_modules"
 
 # Apart from the project's own environment, since they bring pytest plugins.
@@ -24,6 +25,9 @@ python3 -m venv "$scratch/frameworks"
 
 if command -v micromamba >/dev/null; then
   micromamba create -q -y -p "$scratch/conda" -c conda-forge docker-compose actionlint >/dev/null
+  # Beside the system's own, since `fetch` follows a proxy only in newer versions.
+  micromamba create -q -y -p "$scratch/node24" -c conda-forge nodejs=24 >/dev/null
+  ln -s "$scratch/node24/bin/node" "$scratch/conda/bin/node24"
 fi
 export PATH="$PATH:$NODE_PATH/.bin:$scratch/frameworks/bin:$scratch/conda/bin"
 

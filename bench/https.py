@@ -1,4 +1,4 @@
-"""Replay through `--https` at a size and at ten times that size, beside the base URL.
+"""Replay through each front that ends TLS, at a size and ten times that, beside the base URL.
 
 It runs on a Python that has the extra `https`. The host is made up, and replay connects to nothing.
 """
@@ -15,7 +15,7 @@ from h2.events import DataReceived, StreamEnded
 from programs import PORT, RETAPE, Row, Running, print_rows, running
 from workload import EVENTS, PATH, exchange
 
-from retape.proxy.transports.https.authority import users_authority
+from retape.proxy.transports.forward.authority import users_authority
 from retape.store.cassette import Cassette
 from retape.store.tape.writer import save_cassette
 from retape.wire.http.exchange import Exchange
@@ -93,18 +93,21 @@ def milliseconds(ask: Ask, exchanges: list[Exchange]) -> float:
 
 
 def measure(folder: Path, exchanges: list[Exchange]) -> list[float]:
-    """The best round by HTTP/1.1, by HTTP/2 and by the base URL."""
+    """The best round by the built-in front, the base URL, and mitmproxy's HTTP/1.1 and HTTP/2."""
     tape = folder / "run.tape"
     save_cassette(tape, Cassette("bench", exchanges[:1]), overwrite=True)
     with users_authority({"XDG_DATA_HOME": str(folder)}) as authority:
-        trust = ssl.create_default_context(cafile=authority.bundle)
-    replay = (RETAPE, "replay", tape, "--https", "--intercept", HOST, "--port", PORT)
-    with running("env", f"XDG_DATA_HOME={folder}", *replay) as server:
-        server.post(exchanges[0].request.body)
-        return [
-            min(milliseconds(way(server, trust), exchanges) for _ in range(ROUNDS))
-            for way in (by_http1, by_http2, by_base_url)
-        ]
+        trust = ssl.create_default_context(cafile=authority.bundle({}))
+    replay = ("env", f"XDG_DATA_HOME={folder}", RETAPE, "replay", tape, "--port", PORT)
+    times = []
+    for flags, ways in (((), (by_http1, by_base_url)), (("--https",), (by_http1, by_http2))):
+        with running(*replay, *flags) as server:
+            server.post(exchanges[0].request.body)
+            for way in ways:
+                times.append(
+                    min(milliseconds(way(server, trust), exchanges) for _ in range(ROUNDS))
+                )
+    return times
 
 
 def run() -> list[Row]:
@@ -112,9 +115,10 @@ def run() -> list[Row]:
     with TemporaryDirectory() as folder:
         for what, size, make in CASES:
             for n in (size, size * 10):
-                one, two, plain = measure(Path(folder), make(n))
-                ours = f"HTTP/1.1 {one:,.0f} ms; HTTP/2 {two:,.0f} ms"
-                rows.append((f"`--https`, {what.format(n)}", ours, f"base URL {plain:,.0f} ms"))
+                own, plain, one, two = measure(Path(folder), make(n))
+                beside = f"`--https` {one / own:.1f}x that, over HTTP/2 {two / own:.1f}x"
+                beside += f"; the base URL {plain / own:.2f}x"
+                rows.append((f"Through TLS, {what.format(n)}", f"{own:,.0f} ms", beside))
     return rows
 
 

@@ -73,6 +73,7 @@ def command(
     The agent's tools really run in each of those runs, and their requests are replayed.
     """
     from ..harness.process.signals import Interrupted, interruptible
+    from ..harness.seal import policy, seccomp
     from ..harness.sweep.plan import parse_shard
     from ..harness.sweep.run import SweepOptions, sweep
     from ..proxy.transports.server import run
@@ -96,6 +97,8 @@ def command(
     recording = opened[0] if len(opened) == 1 else joined(cassette, opened)
     if reset and jobs > 1:
         _say("with --jobs, --reset runs while other runs are under way. --shard keeps them apart.")
+    if not wanted.settings.host_rules().others_are_live and (error := seccomp.obstacle()):
+        _say(policy.UNSEALED.format(policy.NO_SECCOMP.format(error.strerror)))
     if not quiet:
         _say("running the baseline twice")
     try:

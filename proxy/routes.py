@@ -52,11 +52,12 @@ class Route:
         """The provider's URL for a path and query that the client sent on this route."""
         if self.verbatim:
             return self.origin + target
-        endpoint = locate(target)
-        if version := self._version_left_out(endpoint):
-            return self.origin + self.stem + version + endpoint.operation
+        rest = target.removeprefix(self.stem)
+        if version := self._version_left_out(locate(rest)):
+            return self.origin + self.stem + version + rest
         if self.stem and (target + "/").startswith((self.stem + "/", self.stem + "?")):
             return self.origin + target
+        endpoint = locate(target)
         if endpoint.adapter and endpoint.adapter.envelope.vendor.adds_version:
             return self.origin + self.stem + target
         if target.startswith("/v1/") and self.versioned:
@@ -69,7 +70,7 @@ class Route:
         vendor = endpoint.adapter and endpoint.adapter.envelope.vendor
         if not (vendor and vendor.adds_version and vendor.version == "/v1") or endpoint.query:
             return ""
-        if endpoint.path not in (endpoint.operation, self.stem + endpoint.operation):
+        if endpoint.path != endpoint.operation:
             return ""
         has_one = vendor.serves(self.origin) or self.versioned == self.stem + vendor.version
         return vendor.version if has_one and not self.stem.endswith(vendor.version) else ""

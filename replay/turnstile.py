@@ -7,11 +7,13 @@ and a tool's result before the client had answered the server's own question.
 import asyncio
 from bisect import bisect_right
 from collections import defaultdict
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 from ..wire.mcp.json_rpc import is_answer, message_in
-from ..wire.mcp.messages import stock_answer
+from ..wire.mcp.messages import cancelled_id, stock_answer
 from .library import Library, RecordedExchange
+
+_REQUESTS_KEPT = 256
 
 
 class Turnstile:
@@ -21,7 +23,7 @@ class Turnstile:
         self._library = library
         self._waiting: defaultdict[RecordedExchange, asyncio.Event] = defaultdict(asyncio.Event)
         self._is_open = False
-        self._kind = cache(_kind_of)
+        self._request = lru_cache(maxsize=_REQUESTS_KEPT)(RecordedExchange.request)
 
     def note_played(self, recording: RecordedExchange) -> None:
         if event := self._waiting.pop(recording, None):
@@ -37,7 +39,7 @@ class Turnstile:
         """Until a message may be sent that came `ms` into this recording.
 
         One on a `standing` stream follows the latest request to the same URL. One that is part of
-        an answer follows only the client's replies to the server's own requests.
+        an answer follows only the client's replies to the server's own requests, and its cancel.
         """
         started = _started(recording)
         if ms is None or not started or self._is_open:
@@ -46,12 +48,22 @@ class Turnstile:
         first, last = (
             bisect_right(others, at, key=_started) for at in (started, started + ms / 1e3)
         )
-        wanted = ("reply", "request") if standing else ("reply",)
-        for place in reversed(range(first, last)):
-            if self._kind(earlier := others[place]) in wanted:
+        for earlier in map(others.__getitem__, reversed(range(first, last))):
+            if self._is_cause(earlier, recording, standing):
                 if not earlier.plays:
                     await self._waiting[earlier].wait()
                 return
+
+    def _is_cause(
+        self, earlier: RecordedExchange, recording: RecordedExchange, standing: bool
+    ) -> bool:
+        request = self._request(earlier)
+        if standing:
+            return request.method == "POST" and not stock_answer(request)
+        message = message_in(request) or {}
+        cancelled = cancelled_id(message)
+        own = message_in(self._request(recording)) or {}
+        return is_answer(message) or (cancelled is not None and cancelled == own.get("id"))
 
     @cached_property
     def _by_server(self) -> dict[object, list[RecordedExchange]]:
@@ -67,11 +79,3 @@ def _server_of(recording: RecordedExchange) -> object:
 
 def _started(recording: RecordedExchange) -> float:
     return recording.reader.starts[recording.index] or 0
-
-
-def _kind_of(recording: RecordedExchange) -> str:
-    """Empty for one that nothing should wait for."""
-    request = recording.request()
-    if request.method != "POST" or stock_answer(request):
-        return ""
-    return "reply" if is_answer(message_in(request) or {}) else "request"

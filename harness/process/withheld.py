@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...proxy.hosts import Treatment, address_of
-from ...proxy.routes import MOCK_ORIGIN, Routes
+from ...proxy.routes import BARE, MOCK_ORIGIN, Routes
 from ...proxy.setup import Setup
-from ...wire.hosts import GEMINI, OPENAI, VENDORS, is_azure_host
+from ...wire.hosts import GEMINI, OPENAI, VENDORS, Vendor, is_azure_host
 from ...wire.http.endpoints import origin_of
 from ...wire.http.traffic import is_forwarded
 
@@ -41,21 +41,21 @@ def withheld_variables(
     set_for_azure = bool(_AZURE_VARIABLE.search(words))
     only_azure = set_for_azure and not (routes.offline or environ.get(OPENAI.key_variables[0]))
     named = any(is_azure_host(pattern.host) for pattern in setup.hosts.intercept)
-    if _may_withhold("openai", routes, environ):
+    if _may_withhold(OPENAI, routes, environ):
         if recorded_azure or only_azure or named or _AZURE_CLIENT.search(words):
             yield from OPENAI.base_url_variables
         elif set_for_azure or _AZURE_IN_PYTHON.search(words):
             yield from OPENAI.base_url_variables[1:]
     # When the environment chooses Vertex, google-genai still reads Gemini's variable.
-    if _VERTEX_MODE.search(words) and _may_withhold("gemini", routes, environ):
+    if _VERTEX_MODE.search(words) and _may_withhold(GEMINI, routes, environ):
         yield from GEMINI.base_url_variables
 
 
-def _may_withhold(name: str, routes: Routes, environ: Mapping[str, str]) -> bool:
+def _may_withhold(vendor: Vendor, routes: Routes, environ: Mapping[str, str]) -> bool:
     """Not if the user has chosen that vendor's upstream, which only a base URL leads to."""
-    if any(map(environ.get, VENDORS[name].base_url_variables)):
+    if any(map(environ.get, vendor.base_url_variables)):
         return False
-    chosen = [routes.by_name[each] for each in routes.given & {name, ""}]
+    chosen = [routes.by_name[n] for n in routes.given if n == BARE or VENDORS.get(n) is vendor]
     return all(route.origin == MOCK_ORIGIN for route in chosen)
 
 

@@ -14,6 +14,8 @@ from ...proxy.session import Session
 from ...proxy.transports.server import Server
 
 DNS_PORT = 53
+UNSEALED = "a client that ignores the proxy could reach the network, since {}."
+NO_SECCOMP = "this system allows no seccomp listener ({})"
 _REMEDY = (
     "Have its client follow HTTPS_PROXY, as Node does from 22.21 and aiohttp with trust_env, or "
     "pass --live {}"
@@ -74,7 +76,7 @@ class Seal:
 
     def cannot_hold(self, why: str) -> None:
         if self.refuses:
-            message = f"a client that ignores the proxy could reach the network, since {why}."
+            message = UNSEALED.format(why)
             self._once(partial(self._session.tally.warn, message), message)
 
     def is_shim(self, pid: int) -> bool:

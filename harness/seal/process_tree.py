@@ -15,7 +15,7 @@ from functools import partial
 import psutil
 
 from . import seccomp
-from .policy import DNS_PORT, Seal
+from .policy import DNS_PORT, NO_SECCOMP, Seal
 
 _ADDRESS_BYTES = 28
 _QUERY_BYTES = 512
@@ -55,7 +55,7 @@ class Supervisor:
         try:
             watch = partial(self._supervise, listening.result())
         except OSError as error:
-            self._seal.cannot_hold(f"this system allows no seccomp listener ({error.strerror})")
+            self._seal.cannot_hold(NO_SECCOMP.format(error.strerror))
         else:
             self._thread = threading.Thread(target=watch, name="retape-seal", daemon=True)
             self._thread.start()

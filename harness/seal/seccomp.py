@@ -7,6 +7,7 @@ import os
 import platform
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 # The audit code of each architecture, and its numbers for these calls.
@@ -68,6 +69,16 @@ def watch_this_thread() -> int:
     if listener < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return listener
+
+
+def obstacle() -> OSError | None:
+    """Why `watch_this_thread` would fail here, if it would."""
+    with ThreadPoolExecutor(1) as spare:
+        try:
+            os.close(spare.submit(watch_this_thread).result())
+        except OSError as error:
+            return error
+    return None
 
 
 def receive(listener: int) -> Attempted:

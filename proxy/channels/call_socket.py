@@ -24,12 +24,12 @@ from ..session import Session
 from ..transports.connection import SocketConnection
 from ..websocket import PROTOCOL_HEADER, closing
 from .inner import JSON, InnerClient
-from .link import Link, OpenCall
+from .link import OpenCall, ServerLink
 
 _NORMAL_CLOSURE = 1000
 
 
-class CallSocket(Link):
+class CallSocket(ServerLink):
     """To the upstream's relay it is the client, a `Peer` that sorts the server's messages."""
 
     def __init__(

@@ -37,7 +37,7 @@ class OpenCall:
             self.done.set_result(None)
 
 
-class Link(ABC):
+class ServerLink(ABC):
     """`carry` is the way upstream for the call that opens a channel, and `ask` for those in it."""
 
     def __init__(self) -> None:

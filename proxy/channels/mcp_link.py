@@ -10,16 +10,16 @@ from functools import partial
 
 from ...wire.http.exchange import Ending, Request, Response
 from ...wire.json.exact import dumps
-from ...wire.json.shapes import Json, json_object, value_at
+from ...wire.json.shapes import Json, json_object
 from ...wire.mcp import json_rpc
-from ...wire.mcp.messages import CANCELLED, OPENING, is_standing, method_of
+from ...wire.mcp.messages import OPENING, cancelled_id, is_standing, method_of
 from ..pipeline import Call, Discard, Source
 from ..session import Session
 from .inner import InnerClient
-from .link import Link, OpenCall
+from .link import OpenCall, ServerLink
 
 
-class McpLink(Link):
+class McpLink(ServerLink):
     """Pairs a server's messages with the client's requests."""
 
     def __init__(self, session: Session) -> None:
@@ -32,9 +32,8 @@ class McpLink(Link):
     def take(self, request: Request, client: InnerClient) -> asyncio.Task[None]:
         """Starts the call for one message of the client."""
         message = json_object(request.body) or {}
-        cancelled = value_at(message, ("params", "requestId"))
         # A server does not answer what has been cancelled.
-        if message.get("method") == CANCELLED and (dropped := self._asking.get(dumps(cancelled))):
+        if dropped := self._asking.get(dumps(cancelled_id(message))):
             dropped.cancel()
         task = self.tasks.start(self._answer(request, client))
         if json_rpc.is_request(message) and not is_standing(request):

@@ -64,7 +64,7 @@ class _HeldInPlace:
             await self._sink.write(chunk)
 
     async def end(self, ending: Ending) -> None:
-        await self._wait(self._end_ms if self._standing else None)
+        await self._wait(self._end_ms)
         await self._sink.end(ending)
 
     async def _wait(self, ms: float | None) -> None:

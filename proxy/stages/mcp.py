@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...wire.http.exchange import Ending, Execution, Headers, Response
+from ...wire.http.exchange import Ending, Execution, Headers, Response, header
 from ...wire.json.shapes import Json, text_at
 from ...wire.mcp import messages
 from ...wire.mcp.json_rpc import answer_in, message_in
@@ -27,11 +27,15 @@ class McpStage:
         self._running: dict[int, str] = {}
         # Those whose server has asked for the call again, with more input.
         self._paused: dict[str, int] = {}
+        # What enters each call that is under way as cancelled, by its session and id.
+        self._cancels: dict[str, Callable[[], None]] = {}
 
     async def __call__(self, call: Call, sink: Sink) -> None:
         message = message_in(call.request) or {}
         method = text_at(message, "method")
         self._revivals.attach(call)
+        if cancel := self._cancels.get(_identify(call, messages.cancelled_id(message))):
+            cancel()
         if method not in _WATCHED:
             await self._source(call, sink)
         elif method == messages.CALL_TOOL:
@@ -59,9 +63,14 @@ class McpStage:
             read_only = (call.request.url, tool) in self._read_only
             started = Execution(tool, arguments, call.started, read_only=read_only)
             journal.put_execution(number, started, call.origin)
-        self._running[number] = tool
+        self._running[number], is_over = tool, False
 
         def conclude(status: str) -> None:
+            nonlocal is_over
+            if is_over:
+                return
+            is_over = True
+            del self._cancels[name]
             self._running.pop(number, None)
             if status == "started":
                 self._paused[identity] = number
@@ -73,12 +82,19 @@ class McpStage:
             answer = answer_in(response)
             conclude(messages.call_status(answer) if answer else "failed")
 
-        watched = _Watched(call, sink, on_answer)
+        # Two clients that have no session may use one id at once.
+        name = _identify(call, message.get("id"))
+        name += f" {number}" * (name in self._cancels)
+        self._cancels[name] = lambda: conclude("cancelled")
         try:
-            await self._source(call, watched)
+            await self._source(call, _Watched(call, sink, on_answer))
         finally:
-            if not watched.is_answered:
-                conclude("cancelled")
+            conclude("cancelled")
+
+
+def _identify(call: Call, request_id: object) -> str:
+    session = header(call.request.headers, messages.SESSION_HEADER)
+    return repr((call.request.url, session, request_id))
 
 
 class _Watched:
@@ -86,7 +102,7 @@ class _Watched:
 
     def __init__(self, call: Call, client: Sink, on_answer: Callable[[Response], None]) -> None:
         self._capture, self._client, self._on_answer = Capture(call), client, on_answer
-        self.is_answered = False
+        self._is_answered = False
 
     async def send(self, response: Response) -> None:
         await self._capture.send(response)
@@ -108,6 +124,6 @@ class _Watched:
         await self._client.end(ending)
 
     def _answered(self) -> None:
-        if not self.is_answered:
-            self.is_answered = True
+        if not self._is_answered:
+            self._is_answered = True
             self._on_answer(self._capture.response())

@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import struct
+from collections.abc import Callable
 
 from aiohttp import HttpVersion11, web
 
@@ -18,7 +19,6 @@ from ...wire.http.exchange import (
     without,
 )
 from ..aiohttp_hooks import UntypedResponse, UntypedStream
-from ..control.cors import for_page
 from ..pipeline import ClientGone
 from ..websocket import PROTOCOL_HEADER, SocketPeer
 
@@ -40,8 +40,8 @@ class Connection:
         self.size = 0
         self.ending: Ending | None = None
         self._ends_by_closing = False
-        # The origin of the web page that it comes from, once that has been admitted.
-        self.page: str | None = None
+        # What changes a response's headers for this client alone, and not for the cassette.
+        self.header_changes: list[Callable[[Headers], Headers]] = []
 
     @property
     def host_header(self) -> Headers:
@@ -93,8 +93,8 @@ class Connection:
             transport.close()
 
     def _sendable(self, headers: Headers) -> Headers:
-        if self.page:
-            headers = for_page(self.page, headers, preflight=self._request.method == "OPTIONS")
+        for change in self.header_changes:
+            headers = change(headers)
         return _sendable(headers)
 
 

@@ -21,7 +21,7 @@ from ...wire.http.content_coding import check_size
 from ...wire.http.exchange import Request, end_to_end, without
 from ..aiohttp_hooks import bytes_after_connect
 from ..channels.switch import deliver
-from ..control.cors import is_preflight, preflight_answer
+from ..control.cors import for_page, is_preflight, preflight_answer
 from ..control.guard import Guard
 from ..control.router import CONTROL_PREFIX, NONE_SELECTED, Control
 from ..hosts import address_of
@@ -31,7 +31,9 @@ from ..routes import is_loopback, refuse_loop
 from ..session import Session
 from ..websocket import HANDSHAKE_HEADERS
 from .connection import Connection, SocketConnection
+from .doorway import Doorway
 from .forward.credentials import Caller
+from .uploads import UPLOAD_PATH, led_back
 
 if TYPE_CHECKING:
     from .forward.front import Front
@@ -112,7 +114,10 @@ class Server:
         loop = asyncio.get_running_loop()
         try:
             self._listener = await loop.create_server(
-                self._http_for(None), self.host, self.port, backlog=4096
+                partial(Doorway, self._http_for(None), self._take_tls),
+                self.host,
+                self.port,
+                backlog=4096,
             )
         except (OSError, UnicodeError) as error:
             number = getattr(error, "errno", None) or 0
@@ -128,6 +133,11 @@ class Server:
         for http in self._http.values():
             http.pre_shutdown()
         await asyncio.gather(*(http.shutdown(0.5) for http in self._http.values()))
+
+    def _take_tls(self, transport: asyncio.Transport, hello: bytes) -> None:
+        if self.front:
+            self.front.accept_tls(_copy_of(transport), hello)
+        transport.abort()
 
     def _http_for(self, inside: Tunnelled | None) -> web.Server:
         if inside not in self._http:
@@ -169,8 +179,13 @@ class Server:
         if refusal := self._refusal(http, request.url):
             await self._turn_away(request, scope, *refusal, client)
             return
-        client.page = http.headers.get("Origin")
-        if client.page and is_preflight(request):
+        page = http.headers.get("Origin")
+        if page:
+            client.header_changes.append(partial(for_page, page, preflight=is_preflight(request)))
+        if UPLOAD_PATH in request.url:
+            base = f"http://{http.host}{http.rel_url.raw_path.partition(UPLOAD_PATH)[0]}"
+            client.header_changes.append(partial(led_back, base))
+        if page and is_preflight(request):
             await client.send(preflight_answer(request))
         elif await self._read_into(request, http, scope, client):
             await self._answer(http, client, request, scope)
@@ -273,9 +288,12 @@ def _scope_url(origin: str, scope: str) -> str:
 def _give_away(http: web.BaseRequest, front: "Front", caller: Caller) -> None:
     """aiohttp cannot let go of a socket, so the front gets a copy and aiohttp's is closed."""
     if transport := http.transport:
-        copy = socket.socket(fileno=os.dup(transport.get_extra_info("socket").fileno()))
-        front.accept(copy, http.raw_path, caller, bytes_after_connect(http))
+        front.accept(_copy_of(transport), http.raw_path, caller, bytes_after_connect(http))
         transport.abort()
+
+
+def _copy_of(transport: asyncio.Transport) -> socket.socket:
+    return socket.socket(fileno=os.dup(transport.get_extra_info("socket").fileno()))
 
 
 async def _read_body(http: web.BaseRequest) -> bytes:

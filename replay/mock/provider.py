@@ -30,6 +30,7 @@ from ...wire.provider.errors import envelope_of, provider_error
 from ...wire.reader import read_preferences, read_request, turn_adapter
 from ...wire.writer import call_id, json_response, response_id, write_response
 from . import script, text
+from .embeddings import embeddings
 from .script import Wanted
 from .values import ImpossibleSchema, example
 
@@ -105,7 +106,11 @@ class MockProvider:
 
 
 def _other_answer(request: Request) -> Json:
-    """A token count or a model list."""
+    """A token count, a model list or embeddings."""
+    if request.endpoint.path.endswith("/embeddings"):
+        if vectors := embeddings(json_object(request.body) or {}):
+            return vectors
+        raise _Refusal(400, "embeddings need an `input`, and `dimensions` from 1 to 3072.")
     envelope = envelope_of(request)
     counted = envelope.token_count(request, lambda asking: text.input_tokens(_read(asking)))
     if document := counted or envelope.model_list(request, MODEL):
@@ -114,7 +119,7 @@ def _other_answer(request: Request) -> Json:
     raise _Refusal(
         404,
         f"{request.method} {request.endpoint.path} is not served. "
-        f"The mock answers {titles}, token counts and model lists.",
+        f"The mock answers {titles}, embeddings, token counts and model lists.",
     )
 
 

@@ -70,7 +70,8 @@ def test_replay_replaces_provider_keys_and_points_every_sdk_here():
     assert (env["WEATHER_API_KEY"], env["OPENAI_AGENTS_DISABLE_TRACING"]) == ("tool's", "1")
     assert env["OPENAI_BASE_URL"] == env["OPENAI_API_BASE"] == url + "/v1"
     assert env["ANTHROPIC_BASE_URL"] == env["GOOGLE_GEMINI_BASE_URL"] == url
-    assert env["NO_PROXY"] == env["no_proxy"] == "corp.test,127.0.0.1,localhost,::1"
+    assert env["NO_PROXY"] == env["no_proxy"] == urlsplit(url).netloc
+    assert env["HTTPS_PROXY"] == env["http_proxy"] and env["HTTP_PROXY"].endswith(env["NO_PROXY"])
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", urlsplit(url).port))
 
@@ -156,7 +157,7 @@ def test_a_missing_separator_gets_a_hint(tmp_path, typed, meant):
     ("headers", "advice"),
     [
         ({"Origin": "http://app.test:3000"}, "--allow-host app.test"),
-        ({"Upgrade": "websocket", "Connection": "upgrade"}, "WebSockets are not recorded"),
+        ({"Host": "rebound.test"}, "--allow-host rebound.test"),
     ],
 )
 def test_a_request_that_is_turned_away_is_logged_with_the_right_advice(tape, headers, advice):

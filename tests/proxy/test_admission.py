@@ -14,7 +14,7 @@ else:
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
-        ({"upgrade": "websocket", "connection": "upgrade"}, 426),
+        ({"upgrade": "websocket", "connection": "upgrade", "origin": "https://a.test"}, 403),
         ({"host": "rebound.example.test"}, 403),
         ({"host": "127.0.0.1.example.test"}, 403),
         ({"origin": "https://page.example.test"}, 403),

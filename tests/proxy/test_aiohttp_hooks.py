@@ -15,6 +15,24 @@ from retape.proxy import aiohttp_hooks as hooks
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
+async def test_a_websockets_handshake_has_its_headers_and_drops_its_connection():
+    ended = asyncio.Queue()
+
+    async def handler(request):
+        socket = web.WebSocketResponse()
+        socket.headers["x-own"] = "1"
+        await socket.prepare(request)
+        ended.put_nowait((await socket.receive()).type)
+        return socket
+
+    async with client_of(handler) as (_, writer), aiohttp.ClientSession() as client:
+        url = f"http://127.0.0.1:{writer.get_extra_info('peername')[1]}"
+        handshake = hooks.handshake_of(await client.ws_connect(url))
+        assert handshake.headers["x-own"] == "1"
+        handshake.close()
+        assert await ended.get() is aiohttp.WSMsgType.CLOSED
+
+
 @asynccontextmanager
 async def client_of(handler):
     """A raw connection to an aiohttp server."""

@@ -1,4 +1,4 @@
-"""Intercepted traffic behaves as it does through a base URL, over both versions of HTTP."""
+"""Intercepted traffic behaves as it does through a base URL, whichever front ends TLS."""
 
 import asyncio
 import http.client
@@ -10,14 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 from support import CHAT, DONE, Proxy, chat, chat_event, eventually, query
-from support.https_support import HttpsProxy, TlsProvider, both_versions, needs_mitmproxy, received
+from support.https_support import (
+    VERSIONS,
+    HttpsProxy,
+    TlsProvider,
+    both_versions,
+    needs_mitmproxy,
+    received,
+)
 
 from retape.limits import BODY_BYTES
 from retape.store.cassette import Cassette
 from retape.store.tape.writer import save_cassette
 from retape.wire.http.exchange import Exchange, Request, Response
-
-pytestmark = needs_mitmproxy
 
 KEY = "sk-proj-0123456789abcdefghijklmnopqrstuvwxyz"
 EVENTS = [chat_event("one"), chat_event("two"), DONE]
@@ -148,6 +153,7 @@ def bare_http2(proxy, provider):
     return tls, h2, [(":method", "GET"), (":scheme", "https"), (":authority", provider.host)]
 
 
+@needs_mitmproxy
 def test_a_cut_waits_for_a_slow_http2_client_to_open_its_window(provider, proxy):
     from h2.events import DataReceived, StreamReset
 
@@ -168,6 +174,7 @@ def test_a_cut_waits_for_a_slow_http2_client_to_open_its_window(provider, proxy)
     assert size == 200_000
 
 
+@needs_mitmproxy
 def test_resetting_one_http2_stream_cancels_it_and_spares_the_connection(provider, proxy):
     hung_up = []
     provider.answer = lambda call: hung_up.append(call.wait_for_hang_up())
@@ -184,6 +191,7 @@ def test_resetting_one_http2_stream_cancels_it_and_spares_the_connection(provide
     assert hung_up == [True, True]
 
 
+@needs_mitmproxy
 def test_many_http2_streams_run_at_once(provider, proxy):
     together = threading.Barrier(40, timeout=20)
     provider.answer = lambda call: (together.wait(), call.reply(call.body))
@@ -213,17 +221,30 @@ def test_a_whole_url_inside_the_tunnel_is_refused(provider, proxy):
     assert (inside.getresponse().status, provider.calls) == (421, [])
 
 
-def test_only_connect_leads_to_an_intercepted_host(provider, proxy):
-    for target in (provider.url + CHAT, f"/_/https:{provider.host}{CHAT}", f"/{provider.url}"):
-        assert proxy.ask(target, headers={"host": "localhost"}).status in (400, 403)
+def test_no_path_leads_to_an_intercepted_host(provider, proxy):
+    for target in (f"/_/https:{provider.host}{CHAT}", f"/{provider.url}"):
+        assert proxy.ask(target, headers={"host": "localhost"}).status == 400
     assert provider.calls == []
 
 
-def test_a_websocket_is_told_to_use_http(provider, proxy):
-    with proxy.client() as client:
-        headers = {"connection": "upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
-        assert client.get(provider.url + "/v1/responses", headers=headers).status_code == 426
-    assert provider.calls == []
+def test_a_websocket_is_recorded_inside_tls(tmp_path, tape):
+    from websockets.sync.client import connect
+    from websockets.sync.server import serve
+
+    def echo(socket):
+        for message in socket:
+            socket.send(message)
+
+    with TlsProvider(tmp_path) as host, serve(echo, "127.0.0.1", 0, ssl=host.socket.context) as own:
+        threading.Thread(target=own.serve_forever, daemon=True).start()
+        host.host = f"localhost:{own.socket.getsockname()[1]}"
+        with recording(tape, host) as proxy:
+            through = {"proxy": proxy.settings["HTTPS_PROXY"], "ssl": proxy.trust()}
+            with connect(f"wss://{host.host}/live", **through) as socket:
+                socket.send("hi")
+                assert socket.recv(20) == "hi"
+        own.shutdown()
+    assert query(tape, "SELECT data FROM messages") == [("hi",), ("hi",), ("1000",)]
 
 
 def test_a_client_that_distrusts_the_ca_is_explained(provider, proxy):
@@ -248,7 +269,7 @@ def test_a_cassette_from_either_mode_replays_in_the_other(tmp_path):
     intercepted, based = tmp_path / "intercepted.tape", tmp_path / "based.tape"
     whole, headers = b"".join(EVENTS), {"authorization": f"Bearer {KEY}"}
     with TlsProvider(tmp_path, lambda call: call.stream(EVENTS)) as provider:
-        with recording(intercepted, provider) as proxy, proxy.client("HTTP/2") as client:
+        with recording(intercepted, provider) as proxy, proxy.client(VERSIONS[-1]) as client:
             client.post(provider.url + CHAT, json=chat("a"), headers=headers)
             client.get(provider.url + "/v1/opaque")
         trust = {"SSL_CERT_FILE": provider.ca}
@@ -262,8 +283,8 @@ def test_a_cassette_from_either_mode_replays_in_the_other(tmp_path):
         assert proxy.ask("/_/openai/v1/opaque", method="GET").body == whole
         assert proxy.stop() == 0
     remedies = {
-        based: f"--append --upstream {provider.url}/v1 --https",
-        intercepted: f"--append --https --intercept {provider.host}",
+        based: f"--append --upstream {provider.url}/v1",
+        intercepted: "--append",
     }
     for tape, remedy in remedies.items():
         with HttpsProxy("replay", tape) as proxy, proxy.client() as client:
@@ -271,7 +292,9 @@ def test_a_cassette_from_either_mode_replays_in_the_other(tmp_path):
             assert client.get(provider.url + "/v1/opaque").content == whole
             assert proxy.ask(CHAT, chat("a")).body == whole
             miss = client.post(provider.url + CHAT, json=chat("b"))
-            assert miss.json()["error"]["message"].endswith(remedy)
+            assert (
+                f"{remedy}{' --https' * (len(VERSIONS) > 1)}\n" in miss.json()["error"]["message"]
+            )
             assert (miss.status_code, proxy.stop()) == (400, 1)
 
 
@@ -281,7 +304,7 @@ def test_an_imported_cassettes_host_is_intercepted_and_named_by_a_miss(tmp_path)
     save_cassette(tmp_path / "in.tape", Cassette("", [exchange]), overwrite=False)
     with HttpsProxy("replay", tmp_path / "in.tape") as proxy, proxy.client() as client:
         assert client.post(url, json=chat("a")).status_code == 204
-        assert "--https --intercept localhost:1" in client.post(url, json=chat("b")).text
+        assert "--live localhost:1" in client.post(url, json=chat("b")).text
 
 
 def test_a_cut_before_the_status_line_is_no_error_page(tmp_path):
@@ -290,13 +313,13 @@ def test_a_cut_before_the_status_line_is_no_error_page(tmp_path):
         with recording(log, provider) as proxy, ThreadPoolExecutor() as pool:
             asked = [
                 pool.submit(received, proxy.client(version), provider.url)
-                for version in ("HTTP/1.1", "HTTP/2")
+                for version in (VERSIONS[0], VERSIONS[-1])
             ]
             eventually(lambda: len(provider.calls) == 2)
             proxy.stop()
         assert [each.result() for each in asked] == [(0, b"", False)] * 2
     with HttpsProxy("replay", log) as proxy:
-        for version in ("HTTP/1.1", "HTTP/2"):
+        for version in VERSIONS:
             with proxy.client(version) as client:
                 assert received(client, provider.url) == (0, b"", False)
 
@@ -309,7 +332,7 @@ def test_faults_give_the_same_bytes_and_ending_in_every_mode(tmp_path, tape):
         HttpsProxy("replay", tape, "--intercept", "localhost:1") as proxy,
         httpx2.Client(trust_env=False) as plain,
         proxy.client() as one,
-        proxy.client("HTTP/2") as two,
+        proxy.client(VERSIONS[-1]) as two,
     ):
         ways = (plain, proxy.url), (one, "https://localhost:1"), (two, "https://localhost:1")
         for fault, status, finished in [

@@ -6,10 +6,8 @@ import sys
 
 import pytest
 from support import query
-from support.https_support import needs_mitmproxy
+from support.https_support import FRONT
 from support.recipes import isolated_retape
-
-pytestmark = needs_mitmproxy
 
 SDKS = """
 import anthropic, google.genai, openai
@@ -61,7 +59,7 @@ def run(tmp_path):
 
 
 def test_the_official_sdks_need_only_the_variables(run, tape):
-    command = ("--https", "--", sys.executable, "-c", SDKS)
+    command = (*FRONT, "--", sys.executable, "-c", SDKS)
     recording = run("record", tape, "--upstream", "mock", *command, NO_PROXY=".openai.com")
     assert (recording.returncode, recording.stdout) == (0, "sunny\n" * 5), recording.stderr
     replay = run("replay", tape, "--strict", *command, NO_PROXY="*")
@@ -69,7 +67,7 @@ def test_the_official_sdks_need_only_the_variables(run, tape):
 
 
 def test_replay_looks_up_no_name(run, tape):
-    command = ("--https", "--", sys.executable, "-c", DNS)
+    command = (*FRONT, "--", sys.executable, "-c", DNS)
     recording = run("record", tape, *command, RES_OPTIONS="timeout:1 attempts:1")
     assert recording.stdout, recording.stderr
     if recording.stdout.startswith("False"):
@@ -79,8 +77,7 @@ def test_replay_looks_up_no_name(run, tape):
     log.write_text(json.dumps(exchange | {"request_headers": {}, "response_headers": {}}))
     replay = run("replay", log, *command)
     assert replay.stdout.startswith("False"), replay.stderr
-    assert "403 retape: refused telemetry.test: replay uses no network" in replay.stdout
-    assert (replay.returncode, "must follow HTTPS_PROXY" in replay.stderr) == (1, True)
+    assert (replay.returncode, "--ignore-host telemetry.test" in replay.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +88,7 @@ def test_replay_looks_up_no_name(run, tape):
 def test_a_coding_agent_needs_no_base_url(run, tape, program, script):
     if not shutil.which(program):
         pytest.skip(f"{program} is not on PATH")
-    command = ("--https", "--", "sh", "-c", NO_BASE_URLS + script, "-", 'Say "sunny"')
+    command = (*FRONT, "--", "sh", "-c", NO_BASE_URLS + script, "-", 'Say "sunny"')
     recording = run("record", tape, "--upstream", "mock", *command)
     assert recording.returncode == 0, recording.stderr
     assert query(tape, "SELECT 1 FROM responses WHERE status = 200")

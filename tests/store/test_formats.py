@@ -10,7 +10,15 @@ from support import CHAT, ROOT, Proxy, chat, query, retape
 
 from retape.store.files import open_cassette
 from retape.store.tape.schema import FORMAT_VERSION
-from retape.wire.http.exchange import Ending, Exchange, Execution, Request, Response
+from retape.wire.http.exchange import (
+    ChannelMessage,
+    Ending,
+    Exchange,
+    Execution,
+    MessageKind,
+    Request,
+    Response,
+)
 
 FORMATS = ROOT / "tests/formats"
 WORDS = b" ".join(b"word%d" % number for number in range(900))
@@ -22,6 +30,43 @@ def test_the_current_version_has_a_file():
     assert query(FORMATS / f"version-{FORMAT_VERSION}.tape", "PRAGMA user_version") == [
         (FORMAT_VERSION,)
     ]
+
+
+def test_version_2():
+    tape = FORMATS / "version-2.tape"
+    assert sha256(tape.read_bytes()).hexdigest().startswith("6ff4a216f17d0298")
+    channel = Exchange(
+        Request(
+            "GET", "https://api.openai.com/v1/realtime", [("upgrade", "websocket")], b"", "openai"
+        ),
+        Response(
+            101,
+            head_ms=5.0,
+            end_ms=40.0,
+            messages=[
+                ChannelMessage(True, MessageKind.TEXT, '{"say":"é"}'.encode(), 10.5),
+                ChannelMessage(False, MessageKind.BINARY, b"\x00\xff", 20.0),
+                ChannelMessage(False, MessageKind.CLOSE, b"1000 bye", 30.0),
+            ],
+        ),
+        1798761600.5,
+    )
+    assert list(open_cassette(str(tape)).exchanges) == [channel]
+    assert query(tape, "SELECT * FROM messages") == [
+        (1, 1, 10.5, "client", "text", '{"say":"é"}'),
+        (1, 2, 20.0, "server", "binary", b"\x00\xff"),
+        (1, 3, 30.0, "server", "close", "1000 bye"),
+    ]
+
+
+def test_adding_to_version_1_keeps_all_of_it_in_the_current_version(tape):
+    shutil.copy(FORMATS / "version-1.tape", tape)
+    before = open_cassette(str(FORMATS / "version-1.tape"))
+    with Proxy("record", tape, "--append", "--upstream", "mock") as proxy:
+        proxy.ask(body=chat("new"))
+    after = open_cassette(str(tape))
+    assert (after.exchanges[:-1], after.executions) == (before.exchanges[:], before.executions)
+    assert query(tape, "PRAGMA user_version") == [(FORMAT_VERSION,)]
 
 
 def test_version_1():

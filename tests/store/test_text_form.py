@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -27,7 +28,15 @@ from retape.store.importers.detect import read_foreign
 from retape.store.tape.writer import save_cassette
 from retape.store.text import repeats as text_repeats
 from retape.store.text.writer import write_text
-from retape.wire.http.exchange import Ending, Exchange, Execution, Request, Response
+from retape.wire.http.exchange import (
+    ChannelMessage,
+    Ending,
+    Exchange,
+    Execution,
+    MessageKind,
+    Request,
+    Response,
+)
 
 URL = "https://api.openai.com/v1/chat/completions"
 
@@ -104,7 +113,10 @@ def responses(draw):
 
 
 requests = st.builds(Request, texts, texts, headers, raw, texts)
-exchanges = st.builds(Exchange, requests, responses(), st.none() | times)
+kinds = st.sampled_from([MessageKind.TEXT, MessageKind.BINARY, MessageKind.CLOSE])
+messages = st.lists(st.builds(ChannelMessage, st.booleans(), kinds, raw, times), max_size=3)
+channels = st.builds(lambda head, said: replace(head, messages=said or ()), responses(), messages)
+exchanges = st.builds(Exchange, requests, channels, st.none() | times)
 maybe = st.none() | json_texts
 executions = st.builds(
     Execution, json_texts, values, times, maybe, maybe, st.booleans(), json_texts, st.none() | times
@@ -260,8 +272,9 @@ def test_a_hand_edit_carries_into_later_requests_and_moves_the_chunks():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("form 1", "form 2", "newer retape"),
+        ("form 1", "form 3", "newer retape"),
         ("\nend\n", "\n", "cut short"),
+        ("\nend\n", "\nmessage client words 1\nend\n", "a message should read"),
         ("\nend\n", "\nend\nrequest GET /\n", "more after `end`"),
         ("  head-ms 5.0", "=======", "line 14: a merge conflict"),
         ("  head-ms 5.0", "sk-secret", "line 14: it starts with no known word"),

@@ -20,7 +20,10 @@ from support import Provider, Proxy, eventually
 needs_mitmproxy = pytest.mark.skipif(
     not find_spec("mitmproxy"), reason="needs the extra `https`, on Python 3.12 or newer"
 )
-both_versions = pytest.mark.parametrize("version", ["HTTP/1.1", "HTTP/2"])
+# The tests of interception use mitmproxy where it is installed, and else the built-in front.
+FRONT = ["--https"] if find_spec("mitmproxy") else []
+VERSIONS = ["HTTP/1.1", "HTTP/2"] if FRONT else ["HTTP/1.1"]
+both_versions = pytest.mark.parametrize("version", VERSIONS)
 
 
 class TlsProvider(Provider):
@@ -36,10 +39,10 @@ class TlsProvider(Provider):
         authority.cert_pem.write_to_path(self.ca)
 
 
-class HttpsProxy(Proxy):
+class ForwardProxy(Proxy):
     def __init__(self, *arguments, **options):
-        super().__init__(*arguments, "--https", **options)
-        eventually(lambda: "CODEX_CA_CERTIFICATE" in self.stderr)
+        super().__init__(*arguments, **options)
+        eventually(lambda: "NODE_USE_ENV_PROXY" in self.stderr)
         lines = re.findall(r"(?m)^export (.*)", self.stderr)
         self.settings = dict(shlex.split(line)[0].split("=", 1) for line in lines)
 
@@ -65,6 +68,11 @@ class HttpsProxy(Proxy):
         while not answer.endswith(b"\r\n\r\n") and (byte := client.recv(1)):
             answer += byte
         return client, answer.decode()
+
+
+class HttpsProxy(ForwardProxy):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, *FRONT, **options)
 
 
 class CorporateProxy(ThreadingTCPServer):

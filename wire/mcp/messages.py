@@ -40,6 +40,12 @@ def method_of(request: Request) -> str:
     return text_at(message_in(request) or {}, "method")
 
 
+def cancelled_id(message: Json) -> Any:
+    """None unless the message cancels a request."""
+    is_cancel = message.get("method") == CANCELLED
+    return value_at(message, ("params", "requestId")) if is_cancel else None
+
+
 def drop_bookkeeping(message: Json) -> None:
     """Leaves a client's message with only what it asks."""
     if "method" not in message:

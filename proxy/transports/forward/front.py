@@ -55,6 +55,16 @@ class Front:
         """Takes over a connection whose CONNECT has been read, and `early` after it."""
         self._tasks.start(self._serve(client, authority, caller, early))
 
+    def accept_tls(self, client: socket.socket, hello: bytes) -> None:
+        """Takes over a connection that speaks TLS to the server itself."""
+
+        async def serve() -> None:
+            tls = self.authority.server_tls(client.getsockname()[0])
+            with suppress(OSError):
+                await self._server.adopt(await self._unread(client, hello), None, tls)
+
+        self._tasks.start(serve())
+
     def close_tunnels(self, scope: str) -> None:
         """Ends those that the scope's new session would not have opened."""
         session = self._server.sessions.get(scope)
@@ -69,13 +79,7 @@ class Front:
     async def _serve(
         self, client: socket.socket, authority: str, caller: Caller, early: bytes
     ) -> None:
-        client.setblocking(False)
-        if early:
-            # Bytes cannot be put back into a socket, so they go through a pair of them.
-            ours, theirs = socket.socketpair()
-            self._tasks.start(splice(await stream_of(client, early), await stream_of(ours)))
-            client = theirs
-            client.setblocking(False)
+        client = await self._unread(client, early)
         session, target = self._server.sessions.get(caller.scope), parse_address(authority)
         with closing(client), suppress(OSError):
             try:
@@ -83,6 +87,15 @@ class Front:
             except RetapeError as error:
                 if session:
                     session.tally.fail(str(error))
+
+    async def _unread(self, client: socket.socket, early: bytes) -> socket.socket:
+        """Bytes cannot be put back into a socket, so they go through a pair of them."""
+        if early:
+            ours, theirs = socket.socketpair()
+            self._tasks.start(splice(await stream_of(client, early), await stream_of(ours)))
+            client = theirs
+        client.setblocking(False)
+        return client
 
     async def _route(
         self,

@@ -5,7 +5,8 @@ import re
 import socket
 from enum import Enum, auto
 
-_TLS_HANDSHAKE = b"\x16"
+from ..doorway import TLS_HANDSHAKE
+
 _HTTP_1 = re.compile(rb"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|TRACE|QUERY) /")
 # The extension that lists a client's protocols, where that is only HTTP/2's names.
 _ONLY_HTTP_2 = re.compile(rb"\x00\x10\x00(?:\x05\x00\x03|\x0e\x00\x0c\x08grpc-exp)\x02h2")
@@ -37,6 +38,6 @@ async def sniff(client: socket.socket, seconds: float | None) -> Speech:
         return Speech.NOTHING
     finally:
         loop.remove_reader(client.fileno())
-    if first.startswith(_TLS_HANDSHAKE):
+    if first.startswith(TLS_HANDSHAKE):
         return Speech.TLS_FOR_HTTP_2 if _ONLY_HTTP_2.search(first) else Speech.TLS
     return Speech.HTTP if _HTTP_1.match(first) else Speech.OTHER if first else Speech.NOTHING
