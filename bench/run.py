@@ -14,6 +14,7 @@ BENCHMARKS = (
     "sweep",
     "scaling",
     "https",
+    "channels",
     "redaction",
 )
 

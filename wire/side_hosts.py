@@ -5,10 +5,11 @@ import re
 from .http.exchange import Request, Response
 from .json.exact import dumps
 
-# Telemetry, tracing and checks for updates. A `*` stays within one label.
+# Telemetry, tracing, and checks for updates or model lists. A `*` stays within one label.
 _TELEMETRY = """
     ab.chatgpt.com statsig.anthropic.com api.statsig.com events.statsigapi.net statsigapi.net
     featureassets.org prodregistryv2.org cdn.growthbook.io play.googleapis.com models.dev
+    models.opencode.ai
     *.ingest.sentry.io *.ingest.*.sentry.io *.logs.datadoghq.com *.logs.*.datadoghq.com
     *.agent.datadoghq.com llmobs-intake.datadoghq.com app.posthog.com *.i.posthog.com
     api.segment.io api.mixpanel.com api2.amplitude.com *.google-analytics.com api.honeycomb.io
@@ -27,7 +28,7 @@ IGNORED_HOSTS = (*_TELEMETRY.split(), *_CREDENTIALS.split())
 _IGNORED_URL = re.compile(
     r"https://(?:"
     r"api\.openai\.com/v1/traces/"
-    r"|api\.anthropic\.com/api/"
+    r"|api\.anthropic\.com/api/(?!web/)"
     r"|chatgpt\.com/backend-api/(?!codex/(?:responses|models))"
     r"|(?:\w+\.)?api\.smith\.langchain\.com/(?:api/v1/)?(?:info|otel|runs)\b"
     r"|(?:\w+\.)?cloud\.langfuse\.com/api/public/(?:ingestion|otel)\b"

@@ -20,6 +20,7 @@ NOTES = [*RETAPE, sys.executable, str(Path(__file__).with_name("servers.py")), "
 WEATHER = "http://127.0.0.1:8801/mcp"
 HOTELS = "http://127.0.0.1:8802/sse"
 FARES = os.environ.get("FARES_URL", "https://fares.example:8443")
+OSLO = '{"city": "Oslo"}'
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
 
@@ -64,8 +65,8 @@ async def main():
         found = await model.embeddings.create(model="text-embedding-3-small", input="Oslo")
         print(f"an embedding of {len(found.data[0].embedding)} numbers")
         for results in await asyncio.gather(
-            sub_agent(model, "Call forecast and save_note for Oslo.", tools),
-            sub_agent(model, "Call book_flight and book_hotel for Oslo.", tools),
+            sub_agent(model, f"Call forecast with {OSLO} and save_note with {OSLO}", tools),
+            sub_agent(model, f"Call book_flight with {OSLO} and book_hotel with {OSLO}", tools),
         ):
             print(*results, sep="\n")
 

@@ -30,8 +30,8 @@ class EventStreamLink(McpLink):
     """One such stream, and the posts that belong to it."""
 
     def __init__(self, session: Session, request: Request, client: Client) -> None:
-        super().__init__(session)
-        self._request, self._client = request, client
+        super().__init__()
+        self._session, self._request, self._client = session, request, client
         self._token = os.urandom(8).hex()
         self._endpoint = ""
         self._begun: Source | None = None
@@ -60,6 +60,9 @@ class EventStreamLink(McpLink):
         task.add_done_callback(lambda _: client.accepted.set())
         await client.accepted.wait()
         await poster.send(client.refusal or Response(202, [], b"Accepted"))
+
+    async def _answer(self, request: Request, client: InnerClient) -> None:
+        await self._session.handle(request, client, self._adapt)
 
     async def _emit(self, data: bytes) -> None:
         await self._client.write(_SSE.encode(data, "message"))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from ...errors import RetapeError
 from ...wire.framing.frames import media_type_of
 from ...wire.framing.sse import EventBuffer
 from ...wire.http.exchange import Ending, Headers, Response
@@ -87,5 +88,6 @@ class InnerTasks:
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self.running.discard(task)
-        with suppress(ClientGone, asyncio.CancelledError):
+        # The session has been told of a RetapeError.
+        with suppress(ClientGone, RetapeError, asyncio.CancelledError):
             task.result()

@@ -14,7 +14,6 @@ from ...wire.json.shapes import Json, json_object
 from ...wire.mcp import json_rpc
 from ...wire.mcp.messages import OPENING, cancelled_id, is_standing, method_of
 from ..pipeline import Call, Discard, Source
-from ..session import Session
 from .inner import InnerClient
 from .link import OpenCall, ServerLink
 
@@ -22,9 +21,8 @@ from .link import OpenCall, ServerLink
 class McpLink(ServerLink):
     """Pairs a server's messages with the client's requests."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._session = session
         self._openers: list[Call] = []
         # The task of each request that waits for its answer, by the request's id.
         self._asking: dict[bytes, asyncio.Task[None]] = {}
@@ -45,9 +43,6 @@ class McpLink(ServerLink):
         """Waits for the answers that are still due."""
         if self._asking:
             await asyncio.wait(self._asking.values(), timeout=seconds)
-
-    async def _answer(self, request: Request, client: InnerClient) -> None:
-        await self._session.handle(request, client, self._adapt)
 
     def _adapt(self, call: Call) -> None:
         call.via = partial(self.ask, call.request.body)
@@ -81,6 +76,10 @@ class McpLink(ServerLink):
         await waiting.write(data)
         if json_rpc.is_answer(message):
             await waiting.end(Ending.FINISHED)
+
+    @abstractmethod
+    async def _answer(self, request: Request, client: InnerClient) -> None:
+        """Hands the request to a session, with `_adapt`."""
 
     @abstractmethod
     async def _post(self, data: bytes, upstream: Source, call: Call) -> Response | None:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from urllib.parse import quote
@@ -20,7 +20,8 @@ from ...wire.mcp.messages import STDIO_ORIGIN
 from ...wire.mcp.shim_lines import Line
 from ...wire.reader import read_error
 from ..outcome import ProblemKind
-from ..pipeline import Call, Sink, Source
+from ..pipeline import Call, Discard, Sink, Source, now
+from ..routes import Route
 from ..session import Session
 from .inner import EVENTS, JSON, InnerClient
 from .mcp_link import McpLink
@@ -29,20 +30,31 @@ from .mcp_link import McpLink
 _LONGEST_WORD = 60
 # When a replayed server ends, its last answers are already on their way.
 _LAST_ANSWERS_SECONDS = 0.5
+# Most servers in this folder are called `index.js`, and only their package tells them apart.
+_PACKAGES = "node_modules/"
 _HEADERS = [(CHANNEL_HEADER, "stdio")]
 
 
 class StdioLink(McpLink):
-    """One `retape mcp`, from its greeting until it or its server ends."""
+    """One `retape mcp`, from its greeting until it or its server ends.
+
+    It may outlast its first session, as a fixture's client does. Each call goes to the current one.
+    """
 
     def __init__(
-        self, session: Session, writer: asyncio.StreamWriter, own: Mapping[str, str | None]
+        self,
+        session: Session,
+        current: Callable[[], Session | None],
+        writer: asyncio.StreamWriter,
+        own: Mapping[str, str | None],
     ) -> None:
         """`own` has the user's values of the variables that retape sets, for the server."""
-        super().__init__(session)
-        self._writer, self._own = writer, own
+        super().__init__()
+        self._session, self._current, self._writer, self._own = session, current, writer, own
         self._said: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._url = ""
+        # The opening call's sink, for as long as that call is being recorded.
+        self._standing: Sink | None = None
 
     async def run(self, reader: asyncio.StreamReader) -> None:
         match json_object(await reader.readline()):
@@ -62,6 +74,14 @@ class StdioLink(McpLink):
                     self._heed(line[:1], line[1:].rstrip(b"\r\n"))
         finally:
             await self.tasks.close()
+
+    async def carry(self, upstream: Source, call: Call, sink: Sink) -> None:
+        call.origin, self._has_begun = "upstream", True
+        self._standing = None if isinstance(sink, Discard) else sink
+        try:
+            await asyncio.shield(self.tasks.start(super().carry(upstream, call, sink)))
+        finally:
+            self._standing = None
 
     def _name(self, pid: int, given: str, argv: list[str], cwd: str) -> str:
         """Empty if another server has it, since each would get the other's recordings."""
@@ -84,7 +104,8 @@ class StdioLink(McpLink):
             self._said.put_nowait(data if kind == Line.SERVER else None)
 
     async def _stand(self) -> None:
-        client = self._new_client()
+        # The end of the session cuts this call and cancels its task, but leaves the channel open.
+        client = InnerClient(self._emit, lambda: None)
         request = Request("GET", self._url, [("accept", EVENTS[0][1]), *_HEADERS])
         await self._session.handle(request, client, self.adapt_opening)
         if refusal := client.refusal:
@@ -92,7 +113,11 @@ class StdioLink(McpLink):
         await self._close_after(0 if refusal else _LAST_ANSWERS_SECONDS)
 
     async def _answer(self, request: Request, client: InnerClient) -> None:
-        await super()._answer(request, client)
+        if session := self._current():
+            await session.handle(request, client, self._adapt)
+        else:
+            call = Call(0, request, request, Route("", STDIO_ORIGIN), "", now())
+            await self.ask(request.body, _no_upstream, call, client)
         message, refusal = json_object(request.body) or {}, client.refusal
         if refusal and json_rpc.is_request(message):
             await self._emit(dumps(json_rpc.error_answer(message["id"], read_error(refusal))))
@@ -117,12 +142,23 @@ class StdioLink(McpLink):
         await sink.start(200, EVENTS)
         self._ready.set()
         while data := await self._said.get():
-            if not await self.deliver(data):
+            if await self.deliver(data):
+                continue
+            if self._standing:
                 await sink.write(FRAMERS[Framing.SSE].encode(data))
-        await sink.end(Ending.FINISHED)
+            else:
+                await self._emit(data)
+        if self._standing:
+            await sink.end(Ending.FINISHED)
+        else:
+            self._writer.close()
 
     async def _post(self, data: bytes, upstream: Source, call: Call) -> Response | None:
         self._tell(Line.SERVER, data)
+
+
+async def _no_upstream(call: Call, sink: Sink) -> None:
+    raise AssertionError("the shim is this link's only way to its server")
 
 
 def _default_name(argv: Sequence[str], cwd: str) -> str:
@@ -130,7 +166,9 @@ def _default_name(argv: Sequence[str], cwd: str) -> str:
     words = [re.sub(r"(?<=[a-z])[\d.]+$", "", PurePath(argv[0]).name)]
     for word in argv[1:]:
         flag, equals, value = word.rpartition("=") if word.startswith("-") else ("", "", word)
-        if os.path.isabs(value):
+        if _PACKAGES in value:
+            value = value.rpartition(_PACKAGES)[2]
+        elif os.path.isabs(value):
             path = PurePath(value)
             value = str(path.relative_to(cwd) if path.is_relative_to(cwd) else path.name)
         word = flag + equals + value.removeprefix("./")

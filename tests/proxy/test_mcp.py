@@ -150,6 +150,46 @@ def test_unmarked():
     assert (tmp_path / "starts").read_text() == "xxx"
 
 
+def test_a_server_that_a_fixture_starts_serves_each_test_from_its_own_cassette(suite, tmp_path):
+    (tmp_path / "echo.py").write_text(ECHO)
+    tests = f"""
+import subprocess, sys
+@pytest.fixture(scope="module")
+def call():
+    argv = [{str(RETAPE)!r}, "mcp", "--", sys.executable, "echo.py"]
+    with subprocess.Popen(argv, env={{}}, stdin=-1, stdout=-1, bufsize=0) as shim:
+        def call(name, method="tools/call"):
+            asked = dict(jsonrpc="2.0", id=name, method=method, params=dict(name=name))
+            shim.stdin.write(json.dumps(asked).encode() + b"\\n")
+            assert json.loads(shim.stdout.readline())["result"] == dict(name=name)
+        call("client", "initialize")
+        yield call
+@pytest.mark.retape(strict=True)
+@pytest.mark.parametrize("name", "ab")
+def test_marked(call, name):
+    call(name)
+def test_unmarked(call):
+    call("c")
+"""
+    assert "3 passed" in suite(tests, "--retape-mode=once")
+    assert "1 passed" in suite(tests, "test_it.py::test_marked[b]")
+    assert (tmp_path / "starts").read_text() == "x"
+    assert "3 passed" in suite(tests)
+
+
+def test_a_tool_that_also_reports_itself_is_one_execution(tape):
+    server = "from retape.api import tracked\n" + ECHO.replace(
+        "        print(", "        tracked(name='pay')(lambda: 0)()\n        print("
+    )
+    (tape.parent / "echo.py").write_text(server)
+    line = json.dumps(
+        {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pay"}}
+    )
+    shim = (RETAPE, "mcp", "--", sys.executable, "echo.py")
+    assert retape("record", tape, "--", *shim, input=line, cwd=tape.parent).returncode == 0
+    assert executions(tape) == [("pay", False, "finished")]
+
+
 TYPESCRIPT = """
 const sdk = (path) => require(`@modelcontextprotocol/sdk/${path}.js`);
 const [server, command, ...args] = process.argv.slice(2), capabilities = { elicitation: {} };

@@ -16,7 +16,7 @@ from support.provider import ProviderCall
 PATHS = {
     "api.openai.com": r"/v1/(chat/completions|responses|embeddings)",
     "api.anthropic.com": r"/v1/messages",
-    "generativelanguage.googleapis.com": r"/v1(beta)?/models/[\w.-]+:generateContent",
+    "generativelanguage.googleapis.com": r"/v1(alpha|beta)?/models/[\w.-]+:generateContent",
     "corp.openai.azure.com": r"/openai/deployments/\w+/chat/completions\?api-version=[\w-]+",
     "api.groq.com": r"/openai/v1/chat/completions",
     "api.mistral.ai": r"/v1/chat/completions",

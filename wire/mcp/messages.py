@@ -24,7 +24,7 @@ _METHOD = re.compile(
 )
 # Members of `_meta` that name an attempt, a trace or the client, and change no answer.
 _BOOKKEEPING = re.compile(
-    r"progressToken|traceparent|tracestate|baggage|sentry-trace|(?:call|item|session|thread)Id"
+    r"progressToken|traceparent|tracestate|baggage|sentry-trace|(?:call|item|session|thread|window)Id"
     r"|io\.modelcontextprotocol/clientInfo|claudecode/.*|x-codex-.*"
 )
 
@@ -49,6 +49,8 @@ def cancelled_id(message: Json) -> Any:
 def drop_bookkeeping(message: Json) -> None:
     """Leaves a client's message with only what it asks."""
     if "method" not in message:
+        # A client's roots are its working folders, which differ from machine to machine.
+        as_object(message.get("result")).pop("roots", None)
         return
     if message.get("id") is not None:
         message["id"] = 0

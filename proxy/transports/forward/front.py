@@ -113,7 +113,7 @@ class Front:
         elif not (caller.knows_password or (session and needs_no_password(session, target))):
             _refuse(client, 407, NEEDS_PASSWORD.format(f"a tunnel to {target}"))
         elif target.host == SHIM_HOST:
-            await self._serve_shim(client, session)
+            await self._serve_shim(client, caller.scope, session)
         elif not session or (how := session.hosts.treatment(target)) is Treatment.LIVE:
             await self._tunnel(client, target, caller, session)
         elif how is not Treatment.IGNORE:
@@ -186,7 +186,7 @@ class Front:
             host[1].close()
             self._tunnels.pop(task, None)
 
-    async def _serve_shim(self, client: socket.socket, session: Session | None) -> None:
+    async def _serve_shim(self, client: socket.socket, scope: str, session: Session | None) -> None:
         from ...channels.stdio import StdioLink
 
         if session is None:
@@ -203,7 +203,8 @@ class Front:
         client.send(_ESTABLISHED)
         reader, writer = await stream_of(_taken(client), lines=True)
         with closing(writer):
-            await StdioLink(session, writer, own).run(reader)
+            current = partial(self._server.sessions.get, scope)
+            await StdioLink(session, current, writer, own).run(reader)
 
     async def _hand_over(self, inside: Tunnelled) -> Stream:
         """Connects to the server by a socket pair, which no other process can imitate."""
