@@ -11,8 +11,8 @@ PYTEST := pytest -q -n auto --maxprocesses 8$(if $(JUNIT), --junitxml "$(JUNIT)"
 .PHONY: demo quick test snapshots lint test-https bench stress fuzz
 
 demo: .venv/.demo
-	@echo "== An agent replays its recording, with no network and no key"
-	$(BIN)/retape replay cassettes/weather.tape --strict -- $(BIN)/python examples/agent.py
+	@echo "== An app replays its model, its HTTPS API and three MCP servers, with all of them gone"
+	$(BIN)/retape replay cassettes/trip.tape --strict -- $(BIN)/python examples/trip/app.py
 	@echo
 	@echo "== One broken connection makes this agent refund twice, and retape catches it (exit 1)"
 	$(BIN)/retape sweep cassettes/refund.tape --fault disconnect@after-tool \
@@ -56,8 +56,9 @@ fuzz: .venv/.dev
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+# What an MCP client says of itself is in its requests, so the demo needs the one that recorded it.
 .venv/.demo: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e . openai
+	$(BIN)/pip install -q -e . openai 'mcp==2.4.*'
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,9 @@ RETAPE = Path(sys.executable).with_name("retape")
 AIMOCK = HERE / ".peers/node_modules/.bin/llmock"
 MITMDUMP = RETAPE.with_name("mitmdump")
 PORT = "{port}"
-ENVIRONMENT = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+# Like a user's, it has a folder in which retape keeps its CA between launches.
+_DATA_HOME = tempfile.TemporaryDirectory()
+ENVIRONMENT = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "XDG_DATA_HOME": _DATA_HOME.name}
 
 # What was measured, retape's figure, and the peer's figure with the ratio.
 Row = tuple[str, str, str]

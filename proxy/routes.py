@@ -53,7 +53,7 @@ class Route:
         if self.verbatim:
             return self.origin + target
         rest = target.removeprefix(self.stem)
-        if version := self._version_left_out(locate(rest)):
+        if not rest.startswith("/v1") and (version := self._version_left_out(locate(rest))):
             return self.origin + self.stem + version + rest
         if self.stem and (target + "/").startswith((self.stem + "/", self.stem + "?")):
             return self.origin + target

@@ -13,6 +13,8 @@ from ..sources.revival import Revivals
 from .capture import Capture
 
 _WATCHED = (messages.OPENING[0], messages.LIST_TOOLS, messages.CALL_TOOL)
+# How many of the latest executions may be the one that makes a call.
+_SEARCHED = 64
 
 
 class McpStage:
@@ -25,6 +27,8 @@ class McpStage:
         self._read_only: set[tuple[str, str]] = set()
         # By their numbers in the ledger, the executions that are under way and not yet reported.
         self._running: dict[int, str] = {}
+        # The numbers of the executions that stand for a call.
+        self._accounted: set[int] = set()
         # Those whose server has asked for the call again, with more input.
         self._paused: dict[str, int] = {}
         # What enters each call that is under way as cancelled, by its session and id.
@@ -36,7 +40,9 @@ class McpStage:
         self._revivals.attach(call)
         if cancel := self._cancels.get(_identify(call, messages.cancelled_id(message))):
             cancel()
-        if method not in _WATCHED:
+        if method not in _WATCHED or (
+            method == messages.CALL_TOOL and self._is_reported(messages.tool_called(message)[0])
+        ):
             await self._source(call, sink)
         elif method == messages.CALL_TOOL:
             await self._call_tool(call, message, sink)
@@ -48,6 +54,16 @@ class McpStage:
         number = next((number for number, name in self._running.items() if name == tool), None)
         self._running.pop(number or 0, None)
         return number
+
+    def _is_reported(self, tool: str) -> bool:
+        """Whether the call is made by a tool of its name that has reported its own start."""
+        executions = self._journal.executions
+        for number in range(max(len(executions) - _SEARCHED, 0) + 1, len(executions) + 1):
+            run = executions[number - 1]
+            if (run.tool, run.status) == (tool, "started") and number not in self._accounted:
+                self._accounted.add(number)
+                return True
+        return False
 
     def _learn(self, call: Call, response: Response) -> None:
         self._revivals.note(call, response)
@@ -63,6 +79,7 @@ class McpStage:
             read_only = (call.request.url, tool) in self._read_only
             started = Execution(tool, arguments, call.started, read_only=read_only)
             journal.put_execution(number, started, call.origin)
+            self._accounted.add(number)
         self._running[number], is_over = tool, False
 
         def conclude(status: str) -> None:

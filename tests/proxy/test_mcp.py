@@ -190,6 +190,23 @@ def test_a_tool_that_also_reports_itself_is_one_execution(tape):
     assert executions(tape) == [("pay", False, "finished")]
 
 
+def test_a_tracked_function_that_calls_its_namesake_is_one_execution(tape):
+    (tape.parent / "echo.py").write_text(ECHO)
+    script = """
+import subprocess, sys
+from retape.api import tracked
+line = '{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pay"}}'
+argv = [sys.executable, "-m", "retape", "mcp", "--", sys.executable, "echo.py"]
+tracked(name="pay")(lambda: subprocess.run(argv, input=line, text=True))()
+subprocess.run(argv, input=line, text=True)
+"""
+    assert (
+        retape("record", tape, "--", sys.executable, "-c", script, cwd=tape.parent).returncode == 0
+    )
+    assert executions(tape) == [("pay", False, "finished")] * 2
+    assert "Traceback" not in retape("check", tape).stderr
+
+
 TYPESCRIPT = """
 const sdk = (path) => require(`@modelcontextprotocol/sdk/${path}.js`);
 const [server, command, ...args] = process.argv.slice(2), capabilities = { elicitation: {} };

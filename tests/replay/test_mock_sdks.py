@@ -6,7 +6,7 @@ import anthropic
 import openai
 import pydantic
 import pytest
-from support import eventually
+from support import Proxy, eventually
 from support.sdk_loops import Loop, gemini_client, mock_proxies
 
 from retape.analyzers.check.checker import check_cassette
@@ -123,3 +123,14 @@ def test_geminis_other_calls(url):
         assert response.parsed.people == 100
         counted = client.models.count_tokens(**asked).total_tokens
         assert counted == response.usage_metadata.prompt_token_count
+
+
+def test_embeddings_depend_only_on_their_text_and_have_the_size_that_is_asked(tape):
+    with Proxy("record", tape, "--upstream", "mock") as proxy:
+        create = openai.OpenAI(base_url=proxy.url + "/v1", api_key="k").embeddings.create
+        one, other = create(model="m", input=["a", "b"], dimensions=8).data
+        (again,) = create(model="m", input="a", dimensions=8, encoding_format="float").data
+        with pytest.raises(openai.BadRequestError, match="dimensions"):
+            create(model="m", input="a", dimensions=10**9)
+    assert one.embedding == pytest.approx(again.embedding) and one.embedding != other.embedding
+    assert (len(one.embedding), sum(x * x for x in one.embedding)) == (8, pytest.approx(1))

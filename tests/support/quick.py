@@ -12,7 +12,7 @@ import pytest
 from support.traffic import needs_shared
 
 PROCESS_EVENTS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"}
-SDKS = {"anthropic", "google.genai", "mcp", "openai"}
+SDKS = {"anthropic", "boto3", "botocore", "google.genai", "mcp", "ollama", "openai"}
 # These try thousands of generated inputs.
 SLOW_FILES = ("_fuzz.py", "_properties.py")
 
