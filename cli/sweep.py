@@ -73,7 +73,6 @@ def command(
     The agent's tools really run in each of those runs, and their requests are replayed.
     """
     from ..harness.process.signals import Interrupted, interruptible
-    from ..harness.seal import policy, seccomp
     from ..harness.sweep.plan import parse_shard
     from ..harness.sweep.run import SweepOptions, sweep
     from ..proxy.transports.server import run
@@ -97,13 +96,11 @@ def command(
     recording = opened[0] if len(opened) == 1 else joined(cassette, opened)
     if reset and jobs > 1:
         _say("with --jobs, --reset runs while other runs are under way. --shard keeps them apart.")
-    if not wanted.settings.host_rules().others_are_live and (error := seccomp.obstacle()):
-        _say(policy.UNSEALED.format(policy.NO_SECCOMP.format(error.strerror)))
     if not quiet:
         _say("running the baseline twice")
     try:
         result = run(
-            interruptible(sweep(recording, wanted, None if quiet else reports.say_progress))
+            interruptible(sweep(recording, wanted, None if quiet else reports.say_progress, _say))
         )
     except Interrupted as interruption:
         _say(f"the sweep was stopped by {interruption}, so it has no result")

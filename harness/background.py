@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import os
 import threading
+import warnings
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import cache
@@ -41,7 +42,8 @@ class Background:
         threading.Thread(target=self._loop.run_forever, name=OWN_THREAD, daemon=True).start()
         self.run(self.server.__aenter__())
         exits, pid = AsyncExitStack(), os.getpid()
-        self.run(exits.enter_async_context(forwarding(self.server, HostRules(), overlay.beneath())))
+        front = forwarding(self.server, HostRules(), overlay.beneath(), warnings.warn)
+        self.run(exits.enter_async_context(front))
         atexit.register(lambda: os.getpid() == pid and self.run(exits.aclose()))
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:

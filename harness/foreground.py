@@ -61,7 +61,7 @@ async def serve(
         refuse_shared_upstream(setup.upstreams, setup.environ)
     signals = caught(_PASSED_ON if argv else STOPPING)
     status, succeeded, ending = None, False, None
-    async with server, forwarding(server, setup.hosts, setup.environ):
+    async with server, forwarding(server, setup.hosts, setup.environ, observer.warn):
         session = Session(setup, observer)
         try:
             server.attach(session)

@@ -1,8 +1,8 @@
 """Makes a server a forward proxy, and gives the variables that send a command through it."""
 
 import sys
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.util import find_spec
 
 from ...errors import RetapeError
@@ -16,18 +16,22 @@ from .rendezvous import RUN_VARIABLE
 
 @asynccontextmanager
 async def forwarding(
-    server: Server, rules: HostRules, environ: Mapping[str, str]
+    server: Server, rules: HostRules, environ: Mapping[str, str], warn: Callable[[str], None]
 ) -> AsyncGenerator[None]:
     """`server` is listening already."""
     if rules.https:
         _require_mitmproxy()
-    with users_authority(environ) as authority:
-        server.front = front = Front(server, authority, environ)
+    async with AsyncExitStack() as stack:
         try:
-            yield
-        finally:
-            server.front = None
-            await front.close()
+            authority = stack.enter_context(users_authority(environ))
+        except OSError:
+            # A container may have no folder to write in, and need no more than base URLs.
+            warn("only base URLs lead here, since there is no folder for a CA. Set XDG_DATA_HOME.")
+        else:
+            server.front = Front(server, authority, environ)
+            stack.push_async_callback(server.front.close)
+            stack.callback(setattr, server, "front", None)
+        yield
 
 
 def proxy_settings(

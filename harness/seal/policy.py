@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from ipaddress import IPv6Address, ip_address
@@ -30,7 +30,7 @@ class Seal:
         # While recording it only names them, since they will not replay.
         self.refuses = session.routes.offline
         self._rules = session.setup.hosts
-        self._addresses: set[tuple[str, int | None]] = set()
+        self._live, self._ignored = _Resolved(self._rules.live), _Resolved(self._rules.ignored)
         self._told: set[str] = set()
 
     @property
@@ -55,10 +55,11 @@ class Seal:
         if _is_here(address) or self._server.is_at(address, port):
             return True
         how = self._session.hosts.treatment(HostPort(name or address, port))
-        if how is Treatment.LIVE or self._is_live(address, port):
+        if how is Treatment.LIVE or self._live.has(address, port):
             return True
         # A datagram socket is often connected only to learn this machine's own address.
-        if stream and how is not Treatment.IGNORE and (program := who()):
+        is_told = stream and how is not Treatment.IGNORE and not self._ignored.has(address, port)
+        if is_told and (program := who()):
             shown = HostPort(name or address).origin("http").removeprefix("http://")
             self._tell(f"a direct connection to {shown}:{port}", program, shown)
         return not self.refuses or (not stream and port == DNS_PORT and self.allows_lookups)
@@ -66,7 +67,8 @@ class Seal:
     def refuse_lookup(self, name: str, program: str) -> None:
         """A client that follows the proxy leaves names to it, so this one meant to connect."""
         name = name.lower().rstrip(".")
-        is_own = "." not in name or name.split(".")[0] == socket.gethostname().lower().split(".")[0]
+        own = ("", "localhost", socket.gethostname().lower().partition(".")[0])
+        is_own = is_loopback(name) or name.partition(".")[0] in own
         # A resolver tries again with each of its search domains.
         is_retry = any(name.startswith(f"{earlier}.") for earlier in list(self._told))
         self._told.add(name)
@@ -97,14 +99,22 @@ class Seal:
             with suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(say)
 
-    def _is_live(self, address: str, port: int) -> bool:
+
+class _Resolved:
+    """The addresses of some hosts, since a connection shows no name."""
+
+    def __init__(self, hosts: Sequence[HostPort]) -> None:
+        self._hosts = [each for each in hosts if "*" not in each.host]
+        self._known: set[tuple[str, int | None]] = set()
+
+    def has(self, address: str, port: int) -> bool:
         """A name's addresses change, so it is looked up again for one that is not yet known."""
         wanted = {(address, port), (address, None)}
-        for host in self._rules.live if wanted.isdisjoint(self._addresses) else ():
+        for host in self._hosts if wanted.isdisjoint(self._known) else ():
             with suppress(OSError, UnicodeError):
-                found = [] if "*" in host.host else socket.getaddrinfo(host.host, None)
-                self._addresses |= {(str(each[4][0]), host.port) for each in found}
-        return not wanted.isdisjoint(self._addresses)
+                found = socket.getaddrinfo(host.host, None)
+                self._known |= {(str(each[4][0]), host.port) for each in found}
+        return not wanted.isdisjoint(self._known)
 
 
 def seal_of(session: Session, server: Server, loop: asyncio.AbstractEventLoop) -> Seal | None:

@@ -19,6 +19,8 @@ from ...store.redact.redactor import Redactor
 from ..foreground import USE_THE_PROXY
 from ..process.interception import forwarding
 from ..remedy import recording_command
+from ..seal.policy import NO_SECCOMP, UNSEALED
+from ..seal.seccomp import obstacle
 from ..settings.model import Settings
 from ..tasks import for_each
 from .plan import PlannedRun, plan_sweep
@@ -88,12 +90,20 @@ class Sweep:
 OnRun = Callable[[SweptRun, int, int], None]
 
 
-async def sweep(cassette: Cassette, options: SweepOptions, on_run: OnRun | None = None) -> Sweep:
+async def sweep(
+    cassette: Cassette,
+    options: SweepOptions,
+    on_run: OnRun | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Sweep:
     """Raises RetapeError if the baseline fails. Cancelling it ends every process."""
     specs = [parse_fault(fault) for fault in options.faults]
     if options.settings.seed is None and any("rate" in spec.options for spec in specs):
         options = replace(options, settings=replace(options.settings, seed=random_seed()))
-    async with Server() as server, forwarding(server, options.settings.host_rules(), os.environ):
+    hosts = options.settings.host_rules()
+    if not hosts.others_are_live and (error := obstacle()):
+        warn(UNSEALED.format(NO_SECCOMP.format(error.strerror)))
+    async with Server() as server, forwarding(server, hosts, os.environ, warn):
         return await _Sweeper(cassette, options, server).run(on_run)
 
 

@@ -162,6 +162,8 @@ class Playback:
             )
         finally:
             self.left_early += [replay.recording] * replay.is_unfinished
+            # It may have moved on to a recording that had not been played.
+            call.origin = "replayed" if replay.recording.plays == 1 else call.origin
         if isinstance(result, Ending):
             return result
         # A server's state cannot be made again from the middle of a channel.

@@ -33,6 +33,8 @@ _RULES_VERSION = 7
 MESSAGE = "MESSAGE"
 # Realtime clients draw one at random for each message.
 EVENT_ID = "event_id"
+# These say what is asked, as a path does. DynamoDB's GetItem and DeleteItem differ in no other way.
+_ASKING_HEADERS = frozenset({"range", "soapaction", "x-amz-target", "x-http-method-override"})
 _MULTIPART_BOUNDARY = re.compile(r'(?i)multipart/.*boundary="?([^";]+)')
 _find_secrets = scanner([CUE])
 
@@ -75,8 +77,8 @@ class Matcher:
         operation = endpoint.operation
         if not endpoint.protocol:
             operation = plain_text(operation)
-            if wanted := header(request.headers, "range"):
-                query.append(("(Range)", wanted))
+            asked = (pair for pair in request.headers if pair[0] in _ASKING_HEADERS)
+            query += sorted((f"({name.title()})", value) for name, value in asked)
         if request.opens_channel:
             operation = locate(request.url).operation
             query.append(("(Upgrade)", "websocket"))

@@ -8,10 +8,10 @@ from itertools import accumulate
 from ...wire.http.exchange import ChannelMessage, MessageKind
 from .bodies import Edit, by_line, edited
 
-# A secret may come in as many fragments as it has characters.
-_RECENT_MESSAGES = 256
+# How much of the server's latest messages is searched together, which is hundreds of fragments.
+_WINDOW_BYTES = 48 * 1024
 # A longer message holds audio or a whole item, and no fragment of streamed text.
-_FRAGMENT_BYTES = 4096
+_FRAGMENT_BYTES = 2048
 
 
 class ChannelRedactor:
@@ -24,7 +24,8 @@ class ChannelRedactor:
         self._whole, self._split = whole, split
         self._count = 0
         # The server's latest, as they came, each with its place.
-        self._recent: deque[tuple[int, ChannelMessage]] = deque(maxlen=_RECENT_MESSAGES)
+        self._recent: deque[tuple[int, ChannelMessage]] = deque()
+        self._size = 0
 
     def add(self, message: ChannelMessage) -> dict[int, ChannelMessage]:
         """By their places from 1: this message redacted, and the earlier ones that now change."""
@@ -33,7 +34,9 @@ class ChannelRedactor:
         is_text = message.kind in (MessageKind.TEXT, MessageKind.PIECE)
         if is_text and not message.from_client and len(message.data) <= _FRAGMENT_BYTES:
             self._recent.append((self._count, message))
+            self._size += len(message.data) + 1
             changed |= self._without_split_secrets()
+            self._slide(changed)
         return {
             place: replace(each, data=self._whole(each.data)) for place, each in changed.items()
         }
@@ -48,8 +51,13 @@ class ChannelRedactor:
         for line, own in by_line(edits, starts).items():
             place, message = self._recent[line]
             changed[place] = replace(message, data=edited(message.data, own))
-        # Once the start of a secret has left the window, its rest must not come back.
-        if len(self._recent) == _RECENT_MESSAGES and self._recent[0][0] in changed:
-            settled = [(place, changed.get(place, each)) for place, each in self._recent]
-            self._recent.extend(settled)
         return changed
+
+    def _slide(self, changed: dict[int, ChannelMessage]) -> None:
+        while self._size > _WINDOW_BYTES:
+            place, oldest = self._recent.popleft()
+            self._size -= len(oldest.data) + 1
+            if place in changed:
+                # Once the start of a secret has left the window, its rest must not come back.
+                self._recent = deque((at, changed.get(at, each)) for at, each in self._recent)
+                self._size = sum(len(each.data) + 1 for _, each in self._recent)

@@ -77,6 +77,7 @@ def test_live_for_all_other_hosts_leaves_a_command_only_its_base_urls(island):
 
 def test_an_ignored_host_passes_while_recording_and_is_refused_quietly(island, tape):
     script = SHOP + "get('https://app.posthog.com/e'); get('https://api.openai.com/v1/traces/a')"
+    script += "; direct('bank.example')"
     flags = ("--ignore-host", "bank.example", *PYTHON, script)
     assert island.record(tape, *flags).returncode == 0
     assert (len(island.reached()), query(tape, "SELECT count(*) FROM exchanges")) == (4, [(1,)])
@@ -91,6 +92,7 @@ def test_an_ignored_host_passes_while_recording_and_is_refused_quietly(island, t
         ("direct('shop.example')", f"a direct connection to {INTERNET}:80 by python"),
         (f"direct('::ffff:{INTERNET}', 443)", f"a direct connection to {INTERNET}:443"),
         ("direct('pay.example')", "a lookup of pay.example by python"),
+        ("direct('db')", "a lookup of db by python"),
         (
             "import subprocess; subprocess.run(['env', '-i', 'setsid', 'bash', '-c', "
             f"'echo >/dev/tcp/{INTERNET}/80'])",

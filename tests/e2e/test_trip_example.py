@@ -3,7 +3,7 @@
 import json
 import sys
 
-from support import ROOT, retape
+from support import RETAPE, ROOT, retape
 from support.island import island_in
 
 SERVERS = (sys.executable, ROOT / "examples/trip/servers.py")
@@ -32,3 +32,13 @@ def test_a_whole_run_replays_strictly(tmp_path, tape):
         ("save_note", False, "finished"),
     ]
     assert retape("check", tape, "--fail-on", "warning").returncode == 0
+
+
+def test_a_sweep_sees_an_mcp_tool_run_twice_with_no_edit_and_no_server(tmp_path):
+    tape = ROOT / "cassettes/trip.tape"
+    faults = ("--fault", "duplicate-call", "--fault", "duplicate-call,call=2", "--format", "json")
+    with island_in(tmp_path) as island:
+        runs = json.loads(island.run(RETAPE, "sweep", tape, *faults, *APP).stdout)["runs"]
+    # The first call is to a read-only tool, and the second saves a note.
+    assert [run["verdict"] for run in runs] == ["recovered", "unsafe"]
+    assert runs[1]["findings"][0]["rule"] == "call-run-twice"

@@ -269,6 +269,19 @@ def test_without_mitmproxy_the_flag_says_what_to_install(tape):
     assert ("Python 3.12 or newer" in result.stderr) == (sys.version_info < (3, 12))
 
 
+def test_with_no_folder_to_write_in_a_replay_still_serves_its_base_urls(tmp_path):
+    script = "import tempfile; tempfile.tempdir = '/dev/null'; import retape.__main__"
+    argv = [sys.executable, "-c", script, "replay", ROOT / "cassettes/weather.tape", "--"]
+    result = subprocess.run(
+        [*argv, "printenv", "OPENAI_BASE_URL"],
+        env=clean_env(XDG_DATA_HOME=""),
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+    )
+    assert result.stdout.startswith("http://") and "only base URLs" in result.stderr
+
+
 def test_a_launch_with_its_bundle_at_hand_imports_no_cryptography():
     argv = [sys.executable, "-X", "importtime", "-m", "retape", "replay", "cassettes/weather.tape"]
     options = {"env": clean_env(), "capture_output": True, "text": True, "cwd": ROOT}

@@ -215,3 +215,13 @@ def test_another_range_is_a_miss(tape):
 def test_a_paths_ending_does_not_make_a_model_call(method, path, body, protocol):
     data = json.dumps(body).encode() if body else b""
     assert Request(method, "https://h.test" + path, [], data).endpoint.protocol == protocol
+
+
+def test_an_operation_that_only_a_header_names_gets_no_other_ones_answer(tape):
+    def ask(proxy, operation):
+        return proxy.ask("/", b'{"Key": 1}', {"x-amz-target": f"DynamoDB.{operation}"}).status
+
+    with Provider() as provider, Proxy("record", tape, "--upstream", provider.url) as proxy:
+        ask(proxy, "GetItem")
+    with Proxy("replay", tape) as proxy:
+        assert (ask(proxy, "GetItem"), ask(proxy, "DeleteItem")) == (200, 400)

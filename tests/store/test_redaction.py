@@ -2,6 +2,7 @@ import base64
 import gzip
 import json
 import random
+import re
 import signal
 import struct
 import zlib
@@ -11,7 +12,7 @@ from support import DONE, Provider, Proxy, chat, chat_event
 
 from retape.store.redact.placeholders import Numbers
 from retape.store.redact.redactor import Redactor
-from retape.wire.http.exchange import Exchange, Request, Response
+from retape.wire.http.exchange import ChannelMessage, Exchange, MessageKind, Request, Response
 from retape.wire.reader import read_response
 
 OWN = "Zq81mPx4-own/key+7Hh2LwTt90"
@@ -162,3 +163,18 @@ def test_no_byte_written_or_printed_holds_a_key_and_replay_takes_another(tape):
     written = b"".join(path.read_bytes() for path in tape.parent.rglob("*") if path.is_file())
     written += miss.body + (recorder.stderr + player.stderr).encode()
     assert [secret for secret in secrets if secret.encode() in written] == []
+
+
+@pytest.mark.parametrize("step", [1, 3, 11])
+def test_a_secret_spread_over_a_long_channel_is_in_none_of_its_messages(step):
+    key = "ghp_Zq81mPx4own7Lk29Hd83Bv61Tt50RrAa44Cc"
+    text = f"some words, {key}, and " * 12 + "the end"
+    said = [
+        json.dumps({"delta": text[at : at + step], "padding": "." * 700}).encode()
+        for at in range(0, len(text), step)
+    ]
+    messages = [ChannelMessage(False, MessageKind.TEXT, data) for data in said]
+    channel = Exchange(Request("GET", "https://a.test/live"), Response(101, messages=messages))
+    stored = Redactor({}).exchange(channel).response.messages
+    joined = "".join(json.loads(message.data)["delta"] for message in stored)
+    assert re.sub(r"\[REDACTED:\d+\]", key, joined) == text and key[8:16] not in joined
