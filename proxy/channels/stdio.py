@@ -86,7 +86,7 @@ class StdioLink(McpLink):
     def _name(self, pid: int, given: str, argv: list[str], cwd: str) -> str:
         """Empty if another server has it, since each would get the other's recordings."""
         session = self._session
-        name = given or _default_name([plain_text(session.redactor.text(w)) for w in argv], cwd)
+        name = given or _default_name(_without_secrets(argv, session.redactor.text), cwd)
         if not given and any(n == name and a != argv for n, a in session.shims.values()):
             why = f"two MCP servers are both known as `{name}`. Give each a `retape mcp --name`."
             session.tally.add_problem(ProblemKind.REFUSAL, why)
@@ -159,6 +159,15 @@ class StdioLink(McpLink):
 
 async def _no_upstream(call: Call, sink: Sink) -> None:
     raise AssertionError("the shim is this link's only way to its server")
+
+
+def _without_secrets(argv: Sequence[str], redact: Callable[[str], str]) -> list[str]:
+    """Each word is read after the one before it, which may be a flag such as `--token`."""
+    words: list[str] = []
+    for before, word in zip(["", *argv], argv, strict=False):
+        flag = f"{before}=" if before.startswith("-") and "=" not in before else ""
+        words.append(plain_text(redact(flag + word)).removeprefix(flag))
+    return words
 
 
 def _default_name(argv: Sequence[str], cwd: str) -> str:

@@ -132,6 +132,14 @@ def test_a_secret_stays_off_the_disk_and_comes_back(tape):
     )
 
 
+def test_a_servers_name_holds_neither_a_secret_nor_this_machines_folders(tape):
+    server = (tape.parent / "echo.py", "--api-key", "Zq81mPx4own7Lk29", "pg://ann:Hd83Bv61@db/a")
+    piped(tape, "record", {"id": 1, "method": "a"}, server=server)
+    assert query(tape, "SELECT DISTINCT url FROM exchanges") == [
+        ("mcp://stdio/python+echo.py+--api-key+[REDACTED]+pg://ann:[REDACTED]@db/a",)
+    ]
+
+
 def test_the_shim_finds_a_test_that_has_set_its_variables_since_it_began(suite, tmp_path):
     (tmp_path / "echo.py").write_text(ECHO)
     tests = f"""
