@@ -137,6 +137,25 @@ class Discard:
         pass
 
 
+class Passing:
+    """A sink that hands everything on. A subclass changes one step or more."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    async def send(self, response: Response) -> None:
+        await self._sink.send(response)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        await self._sink.start(status, headers)
+
+    async def write(self, chunk: bytes) -> None:
+        await self._sink.write(chunk)
+
+    async def end(self, ending: Ending) -> None:
+        await self._sink.end(ending)
+
+
 Source = Callable[[Call, Sink], Awaitable[None]]
 # Answers a call with the help of the source behind it.
 Stage = Callable[[Source, Call, Sink], Awaitable[None]]

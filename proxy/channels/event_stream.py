@@ -15,7 +15,7 @@ from ...wire.framing.sse import EventBuffer
 from ...wire.http.endpoints import locate, origin_of
 from ...wire.http.exchange import CHANNEL_HEADER, Ending, Headers, Request, Response, without
 from ..hosts import address_of
-from ..pipeline import Call, Client, Sink, Source, own_error
+from ..pipeline import Call, Client, Passing, Sink, Source, own_error
 from ..session import Session
 from ..stages.capture import Capture
 from .inner import InnerClient
@@ -95,16 +95,14 @@ def uncompressed(request: Request) -> Request:
     return replace(request, headers=without(request.headers, "accept-encoding"))
 
 
-class _EventFilter:
+class _EventFilter(Passing):
     """Changes the events of a stream that opens with `endpoint`, and leaves any other alone."""
 
     def __init__(self, sink: Sink, change: Callable[[RawEvent, bytes], Awaitable[bytes]]) -> None:
-        self._sink, self._change = sink, change
+        super().__init__(sink)
+        self._change = change
         self._events: EventBuffer | None = EventBuffer()
         self._is_mcp = False
-
-    async def send(self, response: Response) -> None:
-        await self._sink.send(response)
 
     async def start(self, status: int, headers: Headers) -> None:
         self._events = self._events if status == 200 else None

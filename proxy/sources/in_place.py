@@ -6,9 +6,9 @@ from dataclasses import replace
 from ...replay.library import RecordedExchange
 from ...replay.turnstile import Turnstile
 from ...wire.framing.frames import event_ends, framing_of
-from ...wire.http.exchange import Ending, Headers, Response
+from ...wire.http.exchange import Ending, Response
 from ...wire.mcp.messages import is_standing
-from ..pipeline import Call, Sink, TakesWhole, play
+from ..pipeline import Call, Passing, Sink, TakesWhole, play
 
 
 async def play_in_place(
@@ -33,7 +33,7 @@ async def play_in_place(
     await play(response, call, held)
 
 
-class _HeldInPlace:
+class _HeldInPlace(Passing):
     def __init__(
         self,
         turnstile: Turnstile,
@@ -43,8 +43,9 @@ class _HeldInPlace:
         sink: Sink,
     ) -> None:
         """`times` are when each event came in the recording, and then when it ended."""
+        super().__init__(sink)
         self._turnstile, self._recording, self._standing = turnstile, recording, standing
-        self._times, self._end_ms, self._sink = iter(times), times[-1], sink
+        self._times, self._end_ms = iter(times), times[-1]
 
     async def send(self, response: Response) -> None:
         if self._standing and response.status == 200:
@@ -54,9 +55,6 @@ class _HeldInPlace:
         else:
             await self._wait(next(self._times))
             await self._sink.send(response)
-
-    async def start(self, status: int, headers: Headers) -> None:
-        await self._sink.start(status, headers)
 
     async def write(self, chunk: bytes) -> None:
         if chunk:

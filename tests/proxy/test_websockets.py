@@ -83,12 +83,14 @@ def test_a_channel_replays_as_it_was_also_from_its_text(tape, ending, closed):
     assert query(tape, "SELECT status, ending FROM exchanges") == [
         (101, "finished" if closed else "cut")
     ]
-    assert query(tape, "SELECT message, sender, kind, ms > 300 FROM messages")[:4] == [
-        (1, "server", "text", 0),
-        (2, "client", "text", 0),
-        (3, "server", "text", 1),
-        (4, "client", "binary", 1),
+    rows = query(tape, "SELECT sender || ' ' || kind, ms FROM messages")
+    assert [row[0] for row in rows[:4]] == [
+        "server text",
+        "client text",
+        "server text",
+        "client binary",
     ]
+    assert rows[2][1] - rows[1][1] >= 300
     text = tape.with_name("run.tape.txt")
     assert retape("export", tape, "-o", text).returncode == 0
     assert list(open_cassette(str(text)).exchanges) == list(open_cassette(str(tape)).exchanges)

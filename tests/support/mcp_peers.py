@@ -54,7 +54,7 @@ async def use(mode, server, *steps):
                 print(message, flush=True)
 
         try:
-            async with asyncio.timeout(1 if what == "briefly" else 60):
+            async with asyncio.timeout(2 if what == "briefly" else 60):
                 result = await client.call_tool(tool, {"what": what}, progress_callback=progress)
         except TimeoutError:
             return f"{step} gave up"

@@ -7,11 +7,12 @@ its one way out, `open_connection`, leads to retape's server whatever address it
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import Any, cast
 
-from mitmproxy import connection, http, options, tls
+from mitmproxy import connection, http, options, tcp, tls
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.proxy import commands, events, layer, mode_specs, server
 from mitmproxy.proxy.layers import ClientTLSLayer
@@ -105,7 +106,8 @@ class _ClientHandler(server.LiveConnectionHandler):
             await self.server_event(events.OpenConnectionCompleted(command, repr(error)))
             return
         inner = command.connection
-        inner.state = connection.ConnectionState.OPEN
+        # Without a start, the layer that takes over after a 101 would open it again.
+        inner.state, inner.timestamp_start = connection.ConnectionState.OPEN, time.time()
         self.transports[inner] = server.ConnectionIO(asyncio.current_task(), reader, writer)
         try:
             await self.server_event(events.OpenConnectionCompleted(command, None))
@@ -143,6 +145,10 @@ class _ClientHandler(server.LiveConnectionHandler):
     async def on_responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response
         flow.response.stream = True
+
+    async def on_tcp_message(self, flow: tcp.TCPFlow) -> None:
+        """After a 101 it only carries bytes, and would keep them all."""
+        del flow.messages[:-1]
 
     async def on_error(self, flow: http.HTTPFlow) -> None:
         """A cut stays a cut: it must neither become a 502 page nor overtake the bytes before it."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ....errors import RetapeError
 from ....store.redact.placeholders import PLACEHOLDER_KEY
 from ....wire.hosts import OPT_IN_VENDORS
-from ....wire.http.exchange import Ending, Headers, Request, Response, header
+from ....wire.http.exchange import Ending, Request, Response, header
 from ....wire.http.traffic import is_for_model, lists_models, socket_calls_at
 from ....wire.mcp.messages import is_mcp
 from ....wire.mcp.shim_lines import SHIM_HOST
@@ -17,7 +17,7 @@ from ...channels.lookahead import Lookahead
 from ...channels.switch import deliver, may_be_older_mcp
 from ...hosts import HostPort, Treatment
 from ...network import Network
-from ...pipeline import OWN_ERROR_HEADER, Call, ClientGone, Sink, now, own_error
+from ...pipeline import OWN_ERROR_HEADER, Call, ClientGone, Passing, Sink, now, own_error
 from ...routes import Route
 from ...session import Session
 from ...sources.upstream import Upstream
@@ -119,21 +119,9 @@ def _is_model_or_mcp(request: Request) -> bool:
     return at_vendor or bool(request.opens_channel and socket_calls_at(request))
 
 
-class _Unseen:
+class _Unseen(Passing):
     """A server that is down must look so, and not like one that answers 502."""
-
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
 
     async def send(self, response: Response) -> None:
         is_own = header(response.headers, OWN_ERROR_HEADER) and response.status > 500
         await (self._sink.end(Ending.CUT) if is_own else self._sink.send(response))
-
-    async def start(self, status: int, headers: Headers) -> None:
-        await self._sink.start(status, headers)
-
-    async def write(self, chunk: bytes) -> None:
-        await self._sink.write(chunk)
-
-    async def end(self, ending: Ending) -> None:
-        await self._sink.end(ending)
