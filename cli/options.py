@@ -119,6 +119,12 @@ ReadOnly = Annotated[
         metavar="TOOL", description="This tool has no effects, so running it again is safe."
     ),
 ]
+Track = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", description="Also count the runs of the Python function with this name."
+    ),
+]
 Deadline = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", gt=0, description="End the command, as hung, after this long."),
@@ -129,6 +135,7 @@ def _proxy_flags(
     fault: Faults = None,
     seed: Seed = None,
     read_only: ReadOnly = None,
+    track: Track = None,
     deadline: Deadline = None,
     ignore_path: IgnorePaths = None,
     mask: Masks = None,

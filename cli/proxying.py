@@ -37,6 +37,7 @@ def serve_and_exit(context: typer.Context, mode: Replay | Live, saving: Saving |
         hosts=host_rules(context),
         matcher=settings.matcher(),
         secret_rules=settings.secret_rules(),
+        track=settings.track,
         keep=judged,
     )
     server = server_for(settings, 0 if argv else DEFAULT_PORT)

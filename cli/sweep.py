@@ -51,6 +51,7 @@ def command(
         typer.Option(metavar="COMMAND", description="A shell command to run before each run."),
     ] = None,
     read_only: options.ReadOnly = None,
+    track: options.Track = None,
     seed: options.Seed = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,

@@ -12,10 +12,9 @@ from ..proxy.session import Session
 from ..proxy.setup import RunEnding, Setup
 from ..proxy.transports.server import Server
 from ..wire.hosts import VENDORS
-from .process.environment import agent_settings, redirection
+from .process.environment import redirection
 from .process.interception import forwarding
 from .process.signals import STOPPING, caught
-from .seal.policy import seal_of
 from .tasks import first_of
 
 _PASSED_ON = (*STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -88,11 +87,8 @@ async def _run_command(
 ) -> tuple[int | None, RunEnding]:
     """Gives its status and how it ended, since one that was told to stop may still exit with 0."""
     from .process.command import Command, GroupWitness, ctrl_c_is_disabled
+    from .process.launch import launched
 
-    environ = session.setup.environ
-    settings = agent_settings(session.setup, session.routes, server, argv=argv)
-    settings |= server.control.settings()
-    seal = seal_of(session, server, asyncio.get_running_loop())
     received: set[int] = set()
 
     async def pass_signals_on(command: Command, witness: GroupWitness) -> None:
@@ -103,7 +99,7 @@ async def _run_command(
             if not await witness.saw_signal():
                 command.signal(number)
 
-    async with Command(argv, {**environ, **settings}, seal=seal) as command:
+    async with launched(argv, session, server) as command:
         witness = GroupWitness()
         passing = asyncio.create_task(pass_signals_on(command, witness))
         keyboard = asyncio.create_task(ctrl_c_is_disabled())

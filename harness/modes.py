@@ -51,6 +51,7 @@ def setup_for(
         hosts=settings.host_rules(),
         matcher=matcher,
         secret_rules=rules,
+        track=settings.track,
         keep=True,
         environ=environ,
     )

@@ -86,6 +86,8 @@ class Setup:
     hosts: HostRules = field(default_factory=HostRules)
     matcher: Matcher = field(default_factory=Matcher)
     secret_rules: SecretRules = field(default_factory=SecretRules)
+    # The Python functions to observe, besides those that are named like a tool.
+    track: Sequence[str] = ()
     # Whether `Session.cassette` is wanted, which holds every exchange in memory.
     keep: bool = False
     # The source of proxy settings, and of secrets to redact.

@@ -8,6 +8,7 @@ import termios
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from tempfile import TemporaryFile
 
 import psutil
@@ -29,6 +30,7 @@ class Command:
 
     By default it shares retape's terminal, stdio and process group, as if it were run alone.
     If it is `detached`, it gets its own session and no stdin, and what it prints is kept.
+    It starts in `folder`, or else in the current one.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Command:
         environ: Mapping[str, str],
         *,
         detached: bool = False,
+        folder: Path | None = None,
         seal: Seal | None = None,
     ) -> None:
         self._mark = os.urandom(8).hex()
@@ -49,7 +52,8 @@ class Command:
         def spawn() -> subprocess.Popen[bytes]:
             return subprocess.Popen(
                 argv,
-                env={**environ, _MARKER: self._mark},
+                cwd=folder,
+                env={**environ, _MARKER: self._mark} | ({"PWD": str(folder)} if folder else {}),
                 close_fds=False,
                 stdin=subprocess.DEVNULL if detached else None,
                 stdout=self._output,
@@ -113,6 +117,10 @@ class Command:
         for process in self._family():
             with suppress(psutil.Error):
                 process.send_signal(number)
+
+    def interrupt(self) -> None:
+        """As Ctrl-C would."""
+        self.signal(signal.SIGINT)
 
     async def _end(self) -> None:
         """Ends whatever still runs, with SIGTERM first and then with SIGKILL."""

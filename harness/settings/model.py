@@ -41,6 +41,7 @@ class Settings:
     max_silence: float = field(default=SILENCE_SECONDS, metadata={"gt": 0})
     seed: int | None = None
     read_only: Sequence[str] = ()
+    track: Sequence[str] = ()
     deadline: float | None = field(default=None, metadata={"gt": 0})
     jobs: int = field(default=1, metadata={"ge": 1})
     reset: str | None = None

@@ -121,6 +121,7 @@ class _Sweeper:
             hosts=hosts,
             matcher=self._settings.matcher(),
             secret_rules=rules,
+            track=self._settings.track,
             keep=True,
         )
         self._redactor = Redactor(self._setup.environ, rules)
@@ -223,6 +224,7 @@ class _Sweeper:
             "--seed": [] if settings.seed is None else [str(settings.seed)],
             "--deadline": [f"{deadline:g}"] if deadline else [],
             "--read-only": settings.read_only,
+            "--track": settings.track,
             "--ignore-path": settings.ignore_path,
             "--mask": settings.mask,
             "--reset": [settings.reset] if settings.reset and verb == "sweep" else [],

@@ -15,8 +15,7 @@ from ...proxy.transports.server import Server
 from ...store.redact.redactor import Redactor
 from ..evidence import run_of
 from ..process.command import Command
-from ..process.environment import agent_settings
-from ..seal.policy import seal_of
+from ..process.launch import launched
 
 OUTPUT_CHARACTERS = 4000
 RESET_SECONDS = 600
@@ -61,11 +60,7 @@ class Runner:
         started = time.perf_counter()
         try:
             self._server.attach(session, scope)
-            settings = agent_settings(setup, session.routes, self._server, scope, self._argv)
-            seal = seal_of(session, self._server, asyncio.get_running_loop())
-            # Python holds back what it prints to a file, and a hung agent's would be lost.
-            environ = {"PYTHONUNBUFFERED": "1", **setup.environ, **settings}
-            async with Command(self._argv, environ, detached=True, seal=seal) as command:
+            async with launched(self._argv, session, self._server, scope, detached=True) as command:
                 status = await command.wait(deadline, limit.passed)
             seconds = time.perf_counter() - started
         finally:

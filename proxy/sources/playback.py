@@ -107,7 +107,7 @@ class Playback:
         asked, recording, _ = self._find(call)
         return recording and self._answer(call, asked, recording, ())
 
-    def disturb(self) -> None:
+    def disturb(self, call: Call) -> None:
         """A fault answered in this source's place, so the agent may start over."""
         if self._detours:
             self._detours.disturbed = True

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Injector:
     """The stage that applies armed faults to its source's answers."""
 
-    def __init__(self, source: Source, on_skip: Callable[[], None] | None) -> None:
+    def __init__(self, source: Source, on_skip: Callable[[Call], None] | None) -> None:
         """`on_skip` is called whenever a fault answers a request without asking the source."""
         self._on_skip = on_skip
         self._source = source
@@ -25,6 +25,8 @@ class Injector:
         self._plans: list[tuple[FaultPlan, int]] = []
         # Each armed fault that is already in the source's recordings, and whether it has played.
         self.left_to_source: dict[str, bool] = {}
+        # Sends the agent its Ctrl-C. None where retape has not started the agent.
+        self.interrupt: Callable[[], None] | None = None
 
     def arm(
         self, specs: Sequence[str], seed: int | None, after: int, recorded: Container[str]
@@ -68,7 +70,7 @@ class Injector:
             if response := plan.instead(number, call.request):
                 call.origin = "injected"
                 if self._on_skip:
-                    self._on_skip()
+                    self._on_skip(call)
                 await play(response, call, sink)
                 return
         # What has no end cannot be held until it is whole.
