@@ -3,6 +3,7 @@
 A new agent is one more entry in `AGENTS`. docs/matching.md describes the fields.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 
@@ -33,6 +34,47 @@ class Agent(NamedTuple):
     # Where the first label's string repeats the working folder. This holds even for `/`, and for
     # a HOME in which `.codex` is the project's and the user's at once.
     cwd_again: str = "(?!)"
+
+
+class _Toolset(NamedTuple):
+    # Any one of these groups of names shows that the tools are this agent's.
+    marks: tuple[str, ...]
+    # They change nothing outside the agent. A sub-agent's effects are those of its own calls.
+    read_only: str
+
+
+_TOOLSETS = (
+    _Toolset(
+        ("Bash Read", "Edit Read", "Glob Grep Read"),
+        "Agent AskUserQuestion BashOutput CronList Glob Grep LS LSP ListAgents "
+        "ListMcpResourcesTool NotebookRead Read ReadMcpResourceTool Skill Task TaskGet TaskList "
+        "TaskOutput TodoRead TodoWrite ToolSearch WebFetch WebSearch",
+    ),
+    _Toolset(
+        ("exec_command write_stdin", "apply_patch update_plan view_image", "exec wait spawn_agent"),
+        "get_goal list_agent_models list_agents list_mcp_resource_templates list_mcp_resources "
+        "read_mcp_resource sleep tool_search update_plan view_image wait wait_agent",
+    ),
+    # Gemini CLI, and Qwen Code, which began as a fork of it.
+    _Toolset(
+        ("glob grep_search read_file web_fetch", "glob read_file run_shell_command"),
+        "activate_skill agent get_internal_docs glob google_web_search grep_search invoke_agent "
+        "list_background_processes list_directory read_background_output read_file "
+        "read_many_files search_file_content skill todo_write tool_search update_topic "
+        "web_fetch web_search write_todos",
+    ),
+    _Toolset(
+        ("glob grep read todowrite", "glob grep read webfetch"),
+        "codesearch glob grep list lsp read skill task todoread todowrite webfetch websearch",
+    ),
+)
+
+
+def known_read_only(tool_names: Collection[str]) -> frozenset[str]:
+    """The read-only ones among all the tools that a run offers, if they are a coding agent's."""
+    offered = frozenset(tool_names)
+    known = (each for each in _TOOLSETS if any(offered >= set(m.split()) for m in each.marks))
+    return offered & {name for toolset in known for name in toolset.read_only.split()}
 
 
 def falls_back_on_http(user_agent: str) -> bool:
