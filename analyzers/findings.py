@@ -73,6 +73,8 @@ class Finding:
     evidence: str = ""
     # The fault that the gate had injected on purpose when it found this, if any.
     fault: str = ""
+    # The tool, or the tool's request, that a verdict's finding is about.
+    subject: str = ""
 
     @property
     def severity(self) -> Severity:

@@ -1,5 +1,6 @@
 """What a fault is: its kind, and one use of that kind."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
@@ -7,6 +8,7 @@ from typing import Any
 
 from ..wire.edit.draft import View
 from ..wire.http.exchange import Response
+from ..wire.http.retries import forbids_retry
 
 AFTER_TOOL = "after-tool"
 POINTS = {
@@ -87,6 +89,13 @@ class FaultSpec:
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def passes(self) -> bool:
+        """Whether an agent could outlast it by trying again."""
+        name = self.kind.name
+        is_final = name.isdigit() and forbids_retry(Response(int(name)))
+        return not is_final and self.options.get("times") != math.inf
 
     @property
     def ends_response(self) -> bool:

@@ -1,6 +1,6 @@
 """Says whether an agent survived its faults, from the wire, the ledger and how it ended."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -57,6 +57,8 @@ class Run:
     reported_failure: bool = False
     # What the user's own tests hold against it. Each makes it unsafe.
     objections: Sequence[Finding] = ()
+    # Gives a text of this run as it would be in any run, with its folder and fresh values masked.
+    masked: Callable[[str], str] = str
 
     @cached_property
     def as_baseline(self) -> Trace:

@@ -70,7 +70,8 @@ class Trace:
     def at_call(self, rule: Rule, message: str, issued: IssuedCall) -> Finding:
         evidence = f"{issued.call.name} {issued.call.arguments or ''}"[:EVIDENCE_CHARACTERS]
         event = issued.progress.done or issued.progress.opened
-        return Finding(rule, message, self.name, issued.attempt.number, event, evidence)
+        number, tool = issued.attempt.number, issued.call.name
+        return Finding(rule, message, self.name, number, event, evidence, subject=tool)
 
     def at_attempt(self, rule: Rule, message: str, attempt: Attempt) -> Finding:
         evidence = attempt.text[-EVIDENCE_CHARACTERS:]

@@ -9,6 +9,7 @@ from ...faults.fault import AFTER_TOOL, EVENT_POINT, POINTS, FaultSpec, Group
 from ...faults.kinds import KINDS, ORDER
 from ...faults.plan import FaultPlan, fits
 from ...faults.spec import parse_fault
+from ...store.cassette import Cassette
 from ...wire.http.exchange import Exchange
 from ...wire.reader import Reading, read_response
 
@@ -49,9 +50,14 @@ class _PossibleRun:
 
 
 def plan_sweep(
-    baseline: Sequence[Exchange], given: Sequence[str] = (), *, exhaustive: bool = False
+    cassette: Cassette,
+    given: Sequence[str] = (),
+    *,
+    exhaustive: bool = False,
+    can_interrupt: bool = False,
 ) -> list[PlannedRun]:
     """`given` faults replace the built-in ones, and run as typed unless it is `exhaustive`."""
+    baseline = cassette.exchanges
     if given:
         return [t for text in dict.fromkeys(given) for t in _given(text, baseline, exhaustive)]
     trials: list[PlannedRun] = []

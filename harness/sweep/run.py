@@ -129,8 +129,9 @@ class _Sweeper:
     async def run(self, on_run: OnRun | None) -> Sweep:
         options = self._options
         baseline = await self._baseline()
-        exchanges = baseline.run.cassette.exchanges
-        trials = plan_sweep(exchanges, options.faults, exhaustive=options.exhaustive)
+        trials = plan_sweep(
+            baseline.run.cassette, options.faults, exhaustive=options.exhaustive, can_interrupt=True
+        )
         if not trials:
             raise RetapeError(
                 "no fault applies to what the agent sent: none of it is a model call. "

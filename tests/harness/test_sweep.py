@@ -278,8 +278,9 @@ def test_nothing_is_left_running(chat, tmp_path, number):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_every_planned_fault_fires_and_none_shortens_a_value(tape, protocol):
     record(tape, agent(protocol=protocol, prompt=TWO_CALLS))
-    exchanges = list(open_cassette(str(tape)).exchanges)
-    quick, full = plan_sweep(exchanges), plan_sweep(exchanges, exhaustive=True)
+    cassette = open_cassette(str(tape))
+    exchanges = list(cassette.exchanges)
+    quick, full = plan_sweep(cassette), plan_sweep(cassette, exhaustive=True)
     assert not {"stall", "timeout"} & {parse_fault(trial.fault).kind.name for trial in quick}
     assert len({(trial.row, trial.exchange) for trial in full}) == len(full) > len(quick)
     for trial in {*quick, *full}:
