@@ -1,6 +1,7 @@
 """The user's own rules for matching: `--ignore-path` and `--mask`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ...errors import RetapeError
@@ -54,6 +55,16 @@ class UserRules:
         for pattern in self._patterns:
             text = pattern.replace(text, _MASKED, deadline)
         return text
+
+
+def masked(text: str, masks: Sequence[str]) -> str:
+    """The text as a key has it, with a placeholder for whatever one of the masks matches."""
+    return _masking(tuple(masks)).json(text, len(text)) if masks else text
+
+
+@lru_cache(maxsize=8)
+def _masking(masks: tuple[str, ...]) -> UserRules:
+    return UserRules((), masks)
 
 
 def _ignored_path(text: str) -> Selector:

@@ -199,12 +199,11 @@ def arguments_as_object(draft: Draft, progress: CallProgress, events: list[Event
         return False
     opening_path = editor_for(draft.view).opening_arguments
     only_deltas = all(map(is_delta, stated))
+    in_first_delta = only_deltas and not opening_path
     for event in stated:
-        if not is_delta(event) or (only_deltas and not opening_path and event is stated[0]):
+        if not is_delta(event) or (in_first_delta and event is stated[0]):
             draft.put(event.number, event.path, parsed)
-        elif only_deltas and not opening_path:
-            draft.drop(event.number)
-        elif len(event.path) > 2:
+        elif len(event.path) > 2 and not in_first_delta:
             draft.delete(event.number, event.path)
         else:
             draft.drop(event.number)
