@@ -11,7 +11,9 @@ from ...proxy.network import CA_VARIABLES
 from ...proxy.transports.forward.authority import users_authority
 from ...proxy.transports.forward.front import NO_PROXY_VARIABLES, PROXY_VARIABLES, Front
 from ...proxy.transports.server import Server
+from .preload.sitecustomize import withhold_in_this_process
 from .rendezvous import RUN_VARIABLE
+from .withheld import preload_settings
 
 
 @asynccontextmanager
@@ -31,6 +33,8 @@ async def forwarding(
             server.front = Front(server, authority, environ)
             stack.push_async_callback(server.front.close)
             stack.callback(setattr, server, "front", None)
+            # A test makes its clients in this very process.
+            withhold_in_this_process()
         yield
 
 
@@ -47,6 +51,7 @@ def proxy_settings(
         settings |= dict.fromkeys(CA_VARIABLES, str(front.authority.bundle(environ)))
         # Node's own fetch reads the proxy variables only with this.
         settings["NODE_USE_ENV_PROXY"] = "1"
+        settings |= preload_settings(environ)
     return settings
 
 

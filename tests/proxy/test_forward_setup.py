@@ -114,39 +114,30 @@ def test_a_client_that_expects_the_version_in_its_base_url(upstreams, environ, r
     assert route.resolve(target) == reached
 
 
-def settings_for(environ, upstreams=None, cassettes=(), argv=(), **hosts):
+def settings_for(environ, upstreams=None, cassettes=(), **hosts):
     mode = Replay(cassettes) if upstreams is None else Live(recording_routes(upstreams, environ))
     setup = Setup(mode, hosts=HostRules(**hosts), environ=environ)
-    return agent_settings(setup, setup.routes(), Server(), argv=argv)
+    return agent_settings(setup, setup.routes(), Server())
 
 
-AZURE = recorded("https://a.openai.azure.com/openai/x", route="https:a.openai.azure.com")
+VERTEX = {"GOOGLE_GENAI_USE_VERTEXAI": "True"}
 
 
 @pytest.mark.parametrize(
     ("given", "withheld"),
     [
-        ({"environ": {}, "upstreams": []}, ""),
-        ({"environ": {"AZURE_OPENAI_API_KEY": "k"}, "upstreams": []}, "BASE_URL API_BASE"),
-        (
-            {"environ": {"OPENAI_API_VERSION": "1", "OPENAI_API_KEY": "k"}, "upstreams": []},
-            "API_BASE",
-        ),
-        ({"environ": {"AZURE_OPENAI_API_KEY": "k"}, "upstreams": [f"openai={OWN}"]}, ""),
-        (
-            {"environ": {}, "upstreams": ["mock"], "argv": ["new AzureOpenAI({})"]},
-            "BASE_URL API_BASE",
-        ),
-        ({"environ": {}, "cassettes": [AZURE]}, "BASE_URL API_BASE"),
-        ({"environ": {}, "cassettes": [recorded(AZURE.exchanges[0].request.url)]}, ""),
-        ({"environ": {}, "live": ["api.openai.com"]}, "BASE_URL API_BASE"),
+        ({"environ": {"AZURE_OPENAI_API_KEY": "k"}, "upstreams": []}, ""),
+        ({"environ": {}, "live": ["api.openai.com"]}, "OPENAI_BASE_URL OPENAI_API_BASE"),
+        ({"environ": VERTEX}, "GOOGLE_GEMINI_BASE_URL"),
+        ({"environ": VERTEX | {"GOOGLE_GENAI_USE_ENTERPRISE": "0"}}, ""),
+        ({"environ": VERTEX, "upstreams": [f"gemini={OWN}"]}, ""),
+        ({"environ": VERTEX | {"GOOGLE_GEMINI_BASE_URL": OWN}, "upstreams": []}, ""),
     ],
 )
-def test_a_variable_that_would_break_a_client_is_withheld(given, withheld):
+def test_a_variable_that_would_misdirect_every_client_is_withheld(given, withheld):
     settings = settings_for(**given)
-    assert [
-        n for n in ("BASE_URL", "API_BASE") if f"OPENAI_{n}" not in settings
-    ] == withheld.split()
+    names = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL")
+    assert [name for name in names if name not in settings] == withheld.split()
 
 
 def test_a_variable_that_outranks_the_base_url_is_pointed_too():
