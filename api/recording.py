@@ -24,7 +24,7 @@ from ..wire.http.exchange import Exchange, Execution
 
 if TYPE_CHECKING:
     from ..analyzers.findings import Finding
-    from ..analyzers.verdict.judge import Judgement
+    from ..analyzers.verdict.judge import Judgement, Run
     from ..store.cassette import Cassette
     from ..wire.neutral.model import Turn
 
@@ -56,8 +56,12 @@ class Recording:
         set_environment: bool = True,
         how: str = 'mode="{}"',
         inside: "Recording | None" = None,
+        observe: bool = False,
     ) -> None:
-        """A recording `inside` another takes over that one's URL, and sets no variables."""
+        """A recording `inside` another takes over that one's URL, and sets no variables.
+
+        Tools are observed once a fault is armed, or from the start with `observe`.
+        """
         self.path = path
         self._settings = settings
         self._notes = _Notes()
@@ -85,8 +89,11 @@ class Recording:
         self._undo = ExitStack()
         if set_environment:
             self._undo.callback(overlay.apply(self.env))
-        if set_environment or inside:
+        self._has_process, self._is_observed = bool(set_environment or inside), False
+        if self._has_process:
             self._undo.callback(self._background.seal(self._session))
+        if observe or faults:
+            self._observe()
 
     def __enter__(self) -> "Recording":
         return self
@@ -99,6 +106,7 @@ class Recording:
     def inject(self, *faults: str, seed: int | None = None) -> None:
         """Arms faults for the requests that follow. One that never fires fails the run."""
         self._on_server(lambda: self._session.arm(faults, seed))
+        self._observe()
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -115,8 +123,8 @@ class Recording:
 
     @property
     def executions(self) -> list[Execution]:
-        """The runs that tools have reported so far."""
-        return list(self._session.journal.executions)
+        """The runs that tools have reported so far. What is only observed is for the verdict."""
+        return [each for each in self._session.journal.executions if not each.function]
 
     @property
     def missed(self) -> bool:
@@ -180,10 +188,33 @@ class Recording:
         elif text:
             raise RetapeError(text) if outcome.error else RunFailed(text)
 
+    def as_run(self, exit_status: int | None) -> "Run":
+        """What a verdict takes of this run so far. `exit_status` is 0 for success."""
+        from ..harness.evidence import run_of
+
+        outcome = self._outcome_so_far()
+        return self._on_server(lambda: run_of(self._session, outcome, exit_status))
+
     def lend(self, cassettes: "Callable[[], Sequence[Cassette]] | None") -> None:
         """For the plugin: more cassettes to answer from."""
         if playback := self._session.stack.playback:
             self._on_server(lambda: playback.lend(cassettes))
+
+    def _observe(self) -> None:
+        if self._is_observed or self._outcome:
+            return
+        from ..harness.observer.watch import observe, observer_settings
+        from ..harness.process.observation import observer_orders
+
+        self._is_observed, server = True, self._background.server
+        orders = self._on_server(lambda: observer_orders(self._session.setup, server, self._scope))
+        if not orders:
+            return
+        self.env |= (settings := observer_settings(orders, os.environ))
+        # Blocks that run side by side could not tell whose tool had run.
+        if self._has_process:
+            self._undo.callback(overlay.apply(settings))
+            self._undo.callback(observe(orders))
 
     def _outcome_so_far(self) -> Outcome:
         return self._outcome or self._on_server(self._session.outcome)

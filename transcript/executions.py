@@ -2,18 +2,26 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Set
+from math import inf
 from typing import Any
 
-from ..wire.http.exchange import Execution
-from ..wire.json.shapes import as_list, as_object, as_sent, canonical_arguments, parse
+from ..wire.http.exchange import Clue, Execution
+from ..wire.json.shapes import as_list, as_object, as_sent, canonical_arguments, json_object, parse
 from ..wire.neutral.call_states import CallState
 from ..wire.neutral.model import ToolKind
+from .confirmation import Confirmation, Site, answered_at, innermost, site_of
 from .model import Action, IssuedCall, ToolRun
 from .run import Transcript
 
 # How many of the latest calls before an execution are searched, under each of its clues.
 _SEARCHED = 256
+
+
+class ToolRuns(list[ToolRun]):
+    """The executions that count, and the observed functions that turned out to be no tools."""
+
+    dismissed: Set[Site] = frozenset()
 
 
 def tie_executions(
@@ -23,13 +31,28 @@ def tie_executions(
 ) -> list[ToolRun]:
     """Fills in the `runs` of the transcript, in order of time, and those of each call.
 
-    `usual` are those of a run with no fault, which show how the agent converts arguments.
+    `usual` are those of a run with no fault, which show how the agent converts arguments and
+    which of the observed functions are its tools. Any others are left out.
     An execution that fits no call's arguments goes to one of the `suspects` before any other.
     """
-    matcher = _CallFinder(transcript, usual, suspects)
+    usual = usual if isinstance(usual, ToolRuns) else ToolRuns(usual)
+    finder = _CallFinder(transcript, usual, suspects)
     executions = sorted(transcript.cassette.executions, key=lambda execution: execution.started)
-    transcript.runs += map(matcher.tie, executions)
-    return transcript.runs
+    runs = ToolRuns(finder.tie(each) for each in executions if not each.function)
+    # Where a tool is reported in some other way, that is the same effect, and the user's own word.
+    reported = (run for run in (*runs, *usual) if not run.execution.function)
+    told = {name for run in reported for name in (run.tool, run.execution.tool)}
+    observed: defaultdict[str, list[Execution]] = defaultdict(list)
+    for execution in executions:
+        if execution.function and execution.tool not in told:
+            observed[execution.tool].append(execution)
+    confirmed = {site_of(run.execution) for run in usual}
+    for tool, starts in observed.items():
+        runs += map(finder.tie, finder.confirm(tool, starts, confirmed, usual.dismissed))
+    runs.sort(key=lambda run: run.execution.started)
+    runs.dismissed = set(map(site_of, executions)) - {site_of(run.execution) for run in runs}
+    transcript.runs += runs
+    return runs
 
 
 class _CallFinder:
@@ -42,6 +65,9 @@ class _CallFinder:
         self._names = {run.execution.tool: run.tool for run, _ in tied}
         # The tool and arguments of the execution that is being tied.
         self._ran: Action = ("", "")
+        # Each observed function, with a call that it has started for.
+        self._served: set[tuple[str | None, IssuedCall]] = set()
+        self._first_fault = min((a.started for a in transcript.attempts if a.faults), default=inf)
         self._calls = sorted(transcript.calls, key=_asked_at)
         # By the tool's name, by its name and the call's id, and by its name and arguments.
         self._by_name: defaultdict[str, list[IssuedCall]] = defaultdict(list)
@@ -51,6 +77,37 @@ class _CallFinder:
             self._by_name[issued.call.name].append(issued)
             self._by_id[issued.call.name, issued.call.id].append(issued)
             self._by_action[issued.action].append(issued)
+
+    def confirm(
+        self, tool: str, starts: list[Execution], confirmed: Set[Site], dismissed: Set[Site]
+    ) -> list[Execution]:
+        """Those of a tool's observed starts that are runs of it."""
+        calls = self._by_name[tool]
+        starts = [each for each in starts if site_of(each) not in dismissed]
+        if not calls and (tracked := [each for each in starts if each.clue == Clue.TRACK]):
+            return innermost(tracked, confirmed)
+        self._served.clear()
+        counted, pairs = Confirmation(calls, self._waiting, starts).counted(confirmed)
+        self._conversions |= {(_as_run(execution), issued.action) for execution, issued in pairs}
+        return counted
+
+    def _waiting(self, execution: Execution) -> IssuedCall | None:
+        """The open call whose arguments are most like these."""
+        self._ran, used = _as_run(execution), _values(execution.arguments)
+
+        def likeness(issued: IssuedCall) -> tuple[bool, int, bool]:
+            faithful = self._is_faithful(issued, execution)
+            shared = 0 if faithful else len(used & _values_given(issued))
+            return faithful, shared, (execution.function, issued) not in self._served
+
+        calls = reversed(_before(self._by_name[execution.tool], execution))
+        waiting = (issued for issued in calls if execution.started <= answered_at(issued))
+        if not (best := max(waiting, key=likeness, default=None)):
+            return None
+        faithful, shared, _ = likeness(best)
+        self._served.add((execution.function, best))
+        # An agent may convert arguments, but after a fault it may also have garbled them.
+        return best if faithful or (shared and execution.started < self._first_fault) else None
 
     def tie(self, execution: Execution) -> ToolRun:
         self._ran = _as_run(execution)
@@ -102,6 +159,8 @@ class _CallFinder:
     def _name_of(self, execution: Execution) -> str:
         """A function may be offered under another name, which its id or arguments give away."""
         name = execution.tool
+        if execution.function:
+            return name
         if name in self._names or name in self._tools or self._by_name[name]:
             return self._names.get(name, name)
         for issued in reversed(_before(self._calls, execution)):
@@ -124,7 +183,9 @@ class _CallFinder:
             given = parse(given or "{}")
             used = parse(used) if isinstance(used, str) else used
             # A tool that reports no arguments can only be taken at its word.
-            return used is None or _carries(used, given, tool and tool.schema)
+            if used is None or _carries(used, given, tool and tool.schema):
+                return True
+            return bool(execution.function) and _carries_renamed(used, given)
         except (ValueError, RecursionError):
             return False
 
@@ -144,6 +205,32 @@ def _as_run(execution: Execution) -> Action:
     except ValueError:
         # The arguments are too deep to write out, and so are like no call's.
         return execution.tool, "(too deep)"
+
+
+def _values(value: Any) -> set[str]:
+    """The strings and numbers at any depth, each as text, so that 40 and "40.0" are one."""
+    found: set[str] = set()
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict | list):
+            pending += as_list(item) or as_object(item).values()
+        elif item is not None:
+            found.add(str(item).removesuffix(".0"))
+    return found
+
+
+def _values_given(issued: IssuedCall) -> set[str]:
+    return _values(json_object(issued.call.arguments) or issued.call.arguments)
+
+
+def _carries_renamed(used: Any, given: Any) -> bool:
+    """An observed function may have its own names for some of the arguments."""
+    used, given = as_object(used), as_object(given)
+    renamed = _values([given[key] for key in given.keys() - used.keys()])
+    same = all(_carries(used[key], given[key], None) for key in given.keys() & used.keys())
+    others = _values([used[key] for key in used.keys() - given.keys()])
+    return bool(renamed) and same and renamed <= others
 
 
 def _carries(used: Any, given: Any, schema: Any) -> bool:

@@ -19,6 +19,17 @@ def redirection(
     setup: Setup, routes: Routes, server: Server, scope: str = "", argv: Sequence[str] = ()
 ) -> dict[str, str]:
     """The variables that send a client's traffic to the session in this scope."""
+    return _redirection(setup, routes, server, scope, argv, _recorded(setup))
+
+
+def _redirection(
+    setup: Setup,
+    routes: Routes,
+    server: Server,
+    scope: str,
+    argv: Sequence[str],
+    recorded: set[tuple[str, str]],
+) -> dict[str, str]:
     environ, settings = setup.environ, pointing_at(routes, server.url(scope))
     for name, vendor in VENDORS.items():
         # Left alone, such a variable leads through the forward proxy to the user's own choice.
@@ -26,7 +37,7 @@ def redirection(
             present = filter(environ.get, vendor.overriding_variables)
             settings |= dict.fromkeys(present, settings[vendor.base_url_variables[0]])
     if setup.hosts.needs_proxy:
-        for name in list(withheld_variables(setup, routes, _recorded(setup), argv)):
+        for name in list(withheld_variables(setup, routes, recorded, argv)):
             settings.pop(name, None)
     return settings | proxy_settings(server, scope, setup.hosts, environ)
 
@@ -35,12 +46,19 @@ def agent_settings(
     setup: Setup, routes: Routes, server: Server, scope: str = "", argv: Sequence[str] = ()
 ) -> dict[str, str]:
     """All the variables to set on top of the setup's own."""
-    environ, rules = setup.environ, setup.hosts
-    settings = no_proxy(environ) | redirection(setup, routes, server, scope, argv)
+    environ, rules, recorded = setup.environ, setup.hosts, _recorded(setup)
+    settings = no_proxy(environ) | _redirection(setup, routes, server, scope, argv, recorded)
+    # A command whose run is kept is going to be judged.
+    if argv and setup.keep:
+        from ..observer.watch import observer_settings
+        from .observation import observer_orders
+
+        if orders := observer_orders(setup, server, scope):
+            settings |= observer_settings(orders, environ)
     if not routes.offline:
         mocked = [name for name in VENDORS if routes.pick(f"/_/{name}/")[0].origin == MOCK_ORIGIN]
         return settings | absent_vendor_keys(mocked, environ)
-    urls, real = sorted({url for _, url in _recorded(setup)}), live_keys(rules)
+    urls, real = sorted({url for _, url in recorded}), live_keys(rules)
     settings |= {n: v for n, v in placeholder_keys(environ, urls).items() if n not in real}
     if server.front and not rules.others_are_live:
         settings |= cloud_credentials(urls, rules, environ, server.front.authority.folder)

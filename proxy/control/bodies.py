@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ...errors import RetapeError
+from ...wire.http.exchange import Clue
 from ...wire.json.exact import loads_exact
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -24,6 +25,11 @@ class ExecutionStart(Body):
     call_id: str | None = None
     idempotency_key: str | None = None
     read_only: bool = False
+    idempotent: bool = False
+    # Reports that come in different ways may be about one run.
+    reporter: str = ""
+    function: str | None = None
+    clue: Clue | None = None
 
 
 class ExecutionEnd(Body):

@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+from xxhash import xxh3_64_hexdigest
+
 from ...errors import RetapeError
 from ...wire.http.exchange import Execution
+from ...wire.json.shapes import as_sent, canonical_arguments
 from ..outcome import ProblemKind
 from ..session import Session
 from .bodies import ExecutionEnd, ExecutionStart, as_json, parsed
@@ -21,15 +24,17 @@ async def take_report(session: Session, item: str, body: bytes, arrived: float) 
         else:
             start = parsed(ExecutionStart, body)
             # A tool behind an MCP server is in the ledger already, by its call.
-            called = session.stack.mcp.claim(start.tool)
+            called = None if start.function else session.stack.mcp.claim(start.tool)
             number = called or len(journal.executions) + 1
             execution = Execution(
                 start.tool,
                 start.arguments,
                 arrived,
                 start.call_id,
-                start.idempotency_key,
+                _key_of(start),
                 start.read_only or bool(called and journal.executions[called - 1].read_only),
+                function=start.function,
+                clue=start.clue and start.clue.value,
             )
         journal.put_execution(number, execution)
     except (RetapeError, ValueError) as error:
@@ -40,6 +45,14 @@ async def take_report(session: Session, item: str, body: bytes, arrived: float) 
         raise RetapeError(str(error)) from None
     await journal.committed()
     return number
+
+
+def _key_of(start: ExecutionStart) -> str | None:
+    """For an idempotent tool, its arguments are the key."""
+    if not start.idempotent:
+        return start.idempotency_key
+    arguments = canonical_arguments(as_sent(start.arguments)).encode(errors="backslashreplace")
+    return f"arguments-{xxh3_64_hexdigest(arguments)}"
 
 
 def _ended(

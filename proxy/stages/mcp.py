@@ -60,7 +60,8 @@ class McpStage:
         executions = self._journal.executions
         for number in range(max(len(executions) - _SEARCHED, 0) + 1, len(executions) + 1):
             run = executions[number - 1]
-            if (run.tool, run.status) == (tool, "started") and number not in self._accounted:
+            is_open = (run.tool, run.status, run.function) == (tool, "started", None)
+            if is_open and number not in self._accounted:
                 self._accounted.add(number)
                 return True
         return False

@@ -129,6 +129,8 @@ class RowMaker:
                 read_only=run.read_only,
                 status=run.status,
                 ended=run.ended,
+                function=run.function and _storable(run.function),
+                clue=run.clue,
             )
         )
 

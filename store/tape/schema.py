@@ -87,6 +87,9 @@ class ExecutionRow(NamedTuple):
     read_only: bool
     status: str
     ended: float | None
+    # Older files lack these columns.
+    function: str | None = None
+    clue: str | None = None
 
 
 TableRow = MetaRow | PartRow | RequestRow | ResponseRow | MessageRow | ExecutionRow

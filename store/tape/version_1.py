@@ -92,7 +92,8 @@ class Tape(ExchangeReader):
         return row
 
     def _select(self, kind: type[_R], clause: str = "ORDER BY 1", *values: int) -> Iterator[_R]:
-        query = f"SELECT {', '.join(kind._fields)} FROM {schema.TABLES[kind]} {clause}"
+        columns = "*" if kind._field_defaults else ", ".join(kind._fields)
+        query = f"SELECT {columns} FROM {schema.TABLES[kind]} {clause}"
         return (kind(*row) for row in self._db.execute(query, values))
 
 
@@ -118,6 +119,8 @@ def _execution(row: ExecutionRow) -> Execution:
         bool(row.read_only),
         row.status,
         row.ended,
+        row.function,
+        row.clue,
     )
 
 

@@ -36,6 +36,8 @@ _EXECUTION_FIELDS: dict[str, tuple[type, ...]] = {
     "read_only": (bool,),
     "status": (str,),
     "ended": (int, float, _NOTHING),
+    "function": (str, _NOTHING),
+    "clue": (str, _NOTHING),
 }
 
 

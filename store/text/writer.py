@@ -46,6 +46,8 @@ def _lines(cassette: Cassette) -> Iterator[str]:
     yield ""
     for execution in cassette.executions:
         values = {field.name: getattr(execution, field.name) for field in fields(execution)}
+        if execution.function is None and execution.clue is None:
+            del values["function"], values["clue"]
         yield f"execution {escape(exact.dumps(values))}"
     yield "end"
 

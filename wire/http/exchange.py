@@ -156,9 +156,21 @@ class Exchange:
     started: float | None = None
 
 
+class Clue(StrEnum):
+    """Why the observer took a function for a tool."""
+
+    # In the agent's own code, it or its object has the tool's name.
+    NAME = "name"
+    # That code puts it beside the tool's name, as in a dict or a decorator.
+    BOUND = "bound"
+    # It or its object has the name, in an installed package.
+    LIBRARY = "library"
+    TRACK = "track"
+
+
 @dataclass(slots=True)
 class Execution:
-    """One run of a tool, as the tool reported it. Its times are on the exchanges' clock."""
+    """One run of a tool, as it was reported. Its times are on the exchanges' clock."""
 
     tool: str
     arguments: Any
@@ -169,3 +181,7 @@ class Execution:
     # "started" until the tool reports "finished", "failed" or "cancelled".
     status: str = "started"
     ended: float | None = None
+    # Only the observer gives these: the function's file and line, and a `Clue`. Such an execution
+    # counts only once a transcript has confirmed it.
+    function: str | None = None
+    clue: str | None = None

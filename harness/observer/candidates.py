@@ -1,0 +1,135 @@
+"""Decides which functions may be tools. A run's transcript later confirms or dismisses each."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from types import CodeType
+from typing import Any
+
+_IS_FUNCTION = 0x1
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_RETAPE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
+# The methods that hold a class-based tool's work. A library's others validate before they run it.
+_LIBRARY_BODIES = frozenset({"_run", "_arun", "forward"})
+_BODIES = _LIBRARY_BODIES.union(
+    ("__call__", "call", "execute", "_execute", "handle", "invoke", "ainvoke"),
+    ("run", "arun", "run_async"),
+)
+_AFFIXES = re.compile(
+    r"^(?:a|async|call|do|exec|execute|handle|run|tool)_|_(?:async|fn|func|handler|impl|sync|tool)$"
+)
+_NAMESPACE = re.compile(r"__|[.:/-]|_(?=[A-Z])")
+
+
+@cache
+def folded(name: str) -> str:
+    """The same for `getWeather`, `get-weather` and `_get_weather`."""
+    return name.lower().replace("_", "").replace("-", "").replace(".", "")
+
+
+@cache
+def place_of(file: str) -> str:
+    """Whose file it is: the `user`'s, a `library`'s, or nobody's that could hold a tool."""
+    if "site-packages" in file or "dist-packages" in file:
+        return "" if file.startswith(_RETAPE) and "site-packages" in _RETAPE else "library"
+    if file.startswith(_RETAPE):
+        layer = file[len(_RETAPE) :].partition(os.sep)[0]
+        return "" if os.path.exists(os.path.join(_RETAPE, layer, "__init__.py")) else "user"
+    return "" if file.startswith((_STANDARD_LIBRARY, "<frozen ")) else "user"
+
+
+class Candidates:
+    """The functions to watch, given the tools that the model calls and the names to track."""
+
+    def __init__(self, tools: Mapping[str, Sequence[str]], track: Sequence[str]) -> None:
+        """`tools` has the names of each tool's arguments."""
+        self.tools, self.track = tools, track
+        self._tracked = {name.rpartition(".")[2]: name for name in track}
+        # A name that could be either of two tools is neither.
+        spellings: dict[str, set[str]] = {}
+        for tool in tools:
+            for end in (found.end() for found in _NAMESPACE.finditer(tool)):
+                spellings.setdefault(folded(tool[end:]), set()).add(tool)
+        self._by_spelling = {name: min(same) for name, same in spellings.items() if len(same) == 1}
+        self._by_spelling.update({folded(tool): tool for tool in tools})
+        self._bound: dict[str | tuple[str, int], set[str]] = {}
+        self._read: set[str] = set()
+
+    def read(self, file: str) -> bool:
+        """Learns what a source file binds to tools' names. Says whether anything was new."""
+        if file in self._read or place_of(file) != "user":
+            return False
+        self._read.add(file)
+        is_new = False
+        with suppress(OSError, SyntaxError, ValueError, RecursionError), open(file, "rb") as opened:
+            source = opened.read() if opened.seekable() else b""
+            if any(f"{tool}{quote}".encode() in source for tool in self.tools for quote in "'\""):
+                from .bindings import bindings_in
+
+                for function, tool in bindings_in(source, self.tools):
+                    key = function if isinstance(function, str) else (file, function)
+                    is_new |= key not in self._bound and self._named(str(function)) != tool
+                    self._bound.setdefault(key, set()).add(tool)
+        return is_new
+
+    def may_be_tool(self, code: CodeType) -> bool:
+        return bool(self._identify(code)) or self._may_be_body(code)
+
+    def identify(self, code: CodeType, owner: Any) -> tuple[str, str] | None:
+        """The tool that a start may be a run of, and the clue. `owner` is a method's `self`."""
+        if self._may_be_body(code):
+            # A class may be the tool's arguments too, and have a `name` among them.
+            for name in (getattr(owner, "name", None), type(owner).__name__):
+                if isinstance(name, str) and (tool := self._named(name)):
+                    return tool, "name" if place_of(code.co_filename) == "user" else "library"
+        return self._identify(code)
+
+    def _identify(self, code: CodeType) -> tuple[str, str] | None:
+        name, place = code.co_name, place_of(code.co_filename)
+        if not (place and code.co_flags & _IS_FUNCTION):
+            return None
+        if name in self._tracked and _is_called(code, self._tracked[name]):
+            return self._by_spelling.get(folded(name), self._tracked[name]), "track"
+        if place == "library":
+            tool = self._by_spelling.get(folded(name))
+            return (tool, place) if tool and self._takes(code, tool) else None
+        if tool := self._named(name):
+            return tool, "name"
+        key = (code.co_filename, code.co_firstlineno) if name == "<lambda>" else name
+        bound = self._bound.get(key, ())
+        return (min(bound), "bound") if len(bound) == 1 else None
+
+    def _named(self, name: str) -> str | None:
+        return self._by_spelling.get(folded(name)) or self._by_spelling.get(_without_affix(name))
+
+    def _takes(self, code: CodeType, tool: str) -> bool:
+        """Libraries are full of functions called `read` or `get`, which are left alone."""
+        parameters = set(map(folded, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]))
+        wanted = set(map(folded, self.tools[tool]))
+        return wanted <= parameters if wanted else "_" in code.co_name.strip("_")
+
+    def _may_be_body(self, code: CodeType) -> bool:
+        if code.co_name not in _BODIES or code.co_varnames[:1] != ("self",) or not self.tools:
+            return False
+        place = place_of(code.co_filename)
+        return place == "user" or (place == "library" and code.co_name in _LIBRARY_BODIES)
+
+
+@cache
+def _without_affix(name: str) -> str:
+    snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name.strip("_")).lower()
+    return folded(_AFFIXES.sub("", snake))
+
+
+def _is_called(code: CodeType, dotted: str) -> bool:
+    """Whether it is `send`, `Mailer.send` or `shop.mail.send`."""
+    module = os.path.splitext(code.co_filename)[0].replace(os.sep, ".").removesuffix(".__init__")
+    qualified = getattr(code, "co_qualname", None)
+    if qualified is None:
+        # Before 3.11, code does not know its class.
+        qualified = ".".join([*re.findall(r"\b[A-Z]\w*(?=\.\w+$)", dotted), code.co_name])
+    return f".{module}.{qualified}".endswith(f".{dotted}")
