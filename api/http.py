@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import RetapeError
-from ..harness.evidence import findings_so_far, judge_so_far
+from ..harness.evidence import findings_so_far, healthy_recording, judge_so_far
 from ..harness.modes import setup_for
 from ..harness.process.environment import pointing_at
 from ..harness.process.keys import placeholder_keys
@@ -67,6 +67,7 @@ class CassetteApi:
             ("PUT", "cassette"): self._select,
             ("DELETE", "cassette"): self._release,
             ("GET", "exchanges"): _exchanges,
+            ("GET", "faults"): _faults,
             ("GET", "findings"): self._findings,
             ("GET", "verdict"): self._verdict,
             ("POST", "verdict"): self._verdict,
@@ -124,7 +125,9 @@ class CassetteApi:
 
     async def _verdict(self, call: ApiCall) -> Any:
         succeeded = parsed(RunResult, call.body).succeeded
-        judgement = judge_so_far(call.session, succeeded, self._read_only[call.scope])
+        judgement = judge_so_far(
+            call.session, succeeded, self._read_only[call.scope], self._settings.ignore
+        )
         return verdict_json(judgement)
 
     async def _close(self, scope: str, *, succeeded: bool) -> Outcome:
@@ -142,6 +145,19 @@ class CassetteApi:
         if to_write and path.suffix != ".tape" and not path.exists():
             raise RetapeError("the name of a new cassette must end in .tape.")
         return path
+
+
+async def _faults(call: ApiCall) -> Any:
+    from ..harness.sweep.plan import plan_sweep
+
+    if call.item not in ("", "all"):
+        raise RetapeError("ask for `faults`, or for `faults/all`.")
+    recording = healthy_recording(call.session)
+    if not (recording and recording.cassette.exchanges):
+        raise RetapeError("the selected cassette has no recording to break. Record it first.")
+    return {
+        "faults": [run.fault for run in plan_sweep(recording.cassette, exhaustive=bool(call.item))]
+    }
 
 
 async def _exchanges(call: ApiCall) -> Any:

@@ -21,8 +21,11 @@ _WRAPPERS = dict.fromkeys(("record", "replay", "gate"), ("[-- COMMAND...]",)) | 
     "sweep": ("-- COMMAND...",),
     "mcp": ("-- SERVER...",),
 }
-# Elsewhere these flags mean something else: the provider on trial, or the time for live requests.
-_ONLY_FOR = {"upstream": ("record", "serve"), "deadline": ("sweep",), "jobs": ("sweep",)}
+# Elsewhere these flags mean something else: the provider on trial, the time for live requests,
+# or the gate's own report.
+_ONLY_FOR = dict.fromkeys(("deadline", "jobs", "baseline"), ("sweep",)) | {
+    "upstream": ("record", "serve")
+}
 
 app = typer.Typer(
     description="Record an agent's LLM traffic, replay it offline, "

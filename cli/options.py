@@ -136,6 +136,7 @@ def _proxy_flags(
     seed: Seed = None,
     read_only: ReadOnly = None,
     track: Track = None,
+    ignore: Ignore = None,
     deadline: Deadline = None,
     ignore_path: IgnorePaths = None,
     mask: Masks = None,

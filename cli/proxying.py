@@ -30,6 +30,11 @@ def serve_and_exit(context: typer.Context, mode: Replay | Live, saving: Saving |
     settings, argv = settings_of(context), context.obj
     faults: Sequence[str] = context.params["fault"] or ()
     judged = bool(argv and faults)
+    if judged and settings.ignore:
+        from ..analyzers.rules.catalogue import known_rule_ids
+
+        # A mistyped rule is refused before the command has run.
+        known_rule_ids(settings.ignore)
     setup = Setup(
         mode,
         saving,
@@ -47,5 +52,5 @@ def serve_and_exit(context: typer.Context, mode: Replay | Live, saving: Saving |
     if judged:
         from .verdict import conclude
 
-        raise typer.Exit(conclude(served, settings.read_only, report))
+        raise typer.Exit(conclude(served, settings, report))
     raise typer.Exit(served.exit_status)

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from ..errors import RetapeError
-from ..harness.settings.model import Settings
+from ..harness.settings.model import Required, Settings
+from ..report.terminal import inert
 from . import options
 
 
@@ -50,6 +51,42 @@ def command(
         str | None,
         typer.Option(metavar="COMMAND", description="A shell command to run before each run."),
     ] = None,
+    copy: Annotated[
+        bool | None,
+        typer.Option(
+            "--copy/--no-copy",
+            description="Give each run a fresh copy of this folder. The default for coding agents.",
+            show_default=False,
+        ),
+    ] = None,
+    failed_when: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", description="Output that means that the agent gave up."),
+    ] = None,
+    same_output: Annotated[
+        bool,
+        typer.Option(
+            "--same-output/--no-same-output",
+            description="A run that recovers must print the baseline's stdout.",
+        ),
+    ] = Settings.same_output,
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND", description="A shell command that must pass after each run."
+        ),
+    ] = None,
+    require: Annotated[
+        Required | None,
+        typer.Option(description="Fail an agent that stops at a fault that it could outlast."),
+    ] = None,
+    ignore: options.Ignore = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", description="An earlier JSON report. Fail only on new causes."
+        ),
+    ] = None,
     read_only: options.ReadOnly = None,
     track: options.Track = None,
     seed: options.Seed = None,
@@ -75,7 +112,8 @@ def command(
     """
     from ..harness.process.signals import Interrupted, interruptible
     from ..harness.sweep.plan import parse_shard
-    from ..harness.sweep.run import SweepOptions, sweep
+    from ..harness.sweep.run import sweep
+    from ..harness.sweep.sweeper import SweepOptions
     from ..proxy.transports.server import run
     from ..report.output import in_colour, write_report
     from ..report.sweep import formats as reports
@@ -85,24 +123,21 @@ def command(
     if not context.obj:
         raise RetapeError("give the agent's command after `--`, as in: -- python agent.py")
     wanted = SweepOptions(
-        context.obj,
         options.settings_of(context),
         faults=fault or (),
         exhaustive=exhaustive,
         shard=parse_shard(shard),
         save=save,
         keep=form == "html",
+        known=_known(Path(baseline)) if baseline else (),
     )
     opened = list(open_cassettes([cassette], wanted.settings.secret_rules()))
     recording = opened[0] if len(opened) == 1 else joined(cassette, opened)
-    if reset and jobs > 1:
-        _say("with --jobs, --reset runs while other runs are under way. --shard keeps them apart.")
     if not quiet:
         _say("running the baseline twice")
     try:
-        result = run(
-            interruptible(sweep(recording, wanted, None if quiet else reports.say_progress, _say))
-        )
+        on_run = None if quiet else reports.say_progress
+        result = run(interruptible(sweep(recording, context.obj, wanted, on_run, _say)))
     except Interrupted as interruption:
         _say(f"the sweep was stopped by {interruption}, so it has no result")
         raise typer.Exit(interruption.exit_status) from None
@@ -118,5 +153,11 @@ def command(
     raise typer.Exit(0 if result.passed else 1)
 
 
+def _known(path: Path) -> set[tuple[str, str]]:
+    from ..harness.sweep.known import known_causes
+
+    return known_causes(path, "`retape sweep --format json -o FILE`").get("", set())
+
+
 def _say(message: str) -> None:
-    print(f"retape: {message}", file=sys.stderr, flush=True)
+    print(f"retape: {inert(message)}", file=sys.stderr, flush=True)

@@ -1,11 +1,11 @@
 """The verdict of a `record` or `replay` that ran a command under faults."""
 
-from collections.abc import Sequence
-
+from ..analyzers.rules.catalogue import known_rule_ids
 from ..analyzers.verdict.judge import judge
 from ..harness.evidence import recording_as_baseline, run_of
 from ..harness.foreground import ServedRun
 from ..harness.process.signals import STOPPING
+from ..harness.settings.model import Settings
 from ..report.live import LiveReport
 from ..report.verdict import verdict_text
 
@@ -13,7 +13,7 @@ from ..report.verdict import verdict_text
 _INTERRUPTED = [128 + number for number in STOPPING]
 
 
-def conclude(served: ServedRun, read_only: Sequence[str], report: LiveReport) -> int:
+def conclude(served: ServedRun, settings: Settings, report: LiveReport) -> int:
     """Says the verdict, and gives the exit status."""
     if served.outcome.error:
         return 2
@@ -21,6 +21,8 @@ def conclude(served: ServedRun, read_only: Sequence[str], report: LiveReport) ->
         return served.exit_status
     session = served.session
     run = run_of(session, served.outcome, served.command_status, hung=served.hung)
-    judgement = judge(run, recording_as_baseline(session), read_only)
+    judgement = judge(
+        run, recording_as_baseline(session), settings.read_only, known_rule_ids(settings.ignore)
+    )
     report.say(verdict_text(judgement))
     return 0 if judgement.passed and not served.outcome.problems else 1

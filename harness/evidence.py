@@ -1,6 +1,7 @@
 """Turns a session into what the verdict and the checks take."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 from ..analyzers.check.checker import Options, check_cassette
 from ..analyzers.findings import Finding
@@ -8,6 +9,9 @@ from ..analyzers.rules.catalogue import known_rule_ids
 from ..analyzers.verdict.judge import Judgement, MissedRequest, Run, judge
 from ..proxy.outcome import Outcome, ProblemKind
 from ..proxy.session import Session
+from ..proxy.setup import Setup
+from ..replay.match.placeholders import placeholder
+from ..replay.match.user_rules import UserRules
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
 from ..store.join import joined
@@ -16,26 +20,45 @@ from .settings.model import Settings
 
 
 def run_of(
-    session: Session, outcome: Outcome, exit_status: int | None, *, hung: bool = False
+    session: Session,
+    outcome: Outcome,
+    exit_status: int | None,
+    *,
+    hung: bool = False,
+    folder: Path | None = None,
 ) -> Run:
-    """The session's setup must have said to `keep` its exchanges."""
+    """The session's setup must have said to `keep` its exchanges. `folder` is this run's alone."""
     missed = (each for each in outcome.problems if each.kind is ProblemKind.MISS)
     misses = [MissedRequest(each.summary, each.differences, each.message) for each in missed]
-    return Run(session.cassette(), exit_status, hung, misses, outcome.other_problems)
+    masked = masking(session.setup, folder)
+    return Run(session.cassette(), exit_status, hung, misses, outcome.other_problems, masked=masked)
+
+
+def masking(setup: Setup, folder: Path | None = None) -> Callable[[str], str]:
+    """Gives a run's text the form that it has in every run."""
+    rules = UserRules((), setup.matcher.masks)
+
+    def masked(text: str) -> str:
+        text = text.replace(str(folder), placeholder("folder")) if folder else text
+        return rules.json(text, len(text))
+
+    return masked
 
 
 def recording_as_baseline(session: Session) -> Run | None:
     """What the session replays. None if it records."""
-    cassettes = session.setup.replay.cassettes
+    cassettes, masked = session.setup.replay.cassettes, masking(session.setup)
     if len(cassettes) < 2:
-        return Run(cassettes[0]) if cassettes else None
-    return Run(joined("the recordings", cassettes))
+        return Run(cassettes[0], masked=masked) if cassettes else None
+    return Run(joined("the recordings", cassettes), masked=masked)
 
 
-def judge_so_far(session: Session, succeeded: bool | None, read_only: Collection[str]) -> Judgement:
+def judge_so_far(
+    session: Session, succeeded: bool | None, read_only: Collection[str], ignore: Sequence[str] = ()
+) -> Judgement:
     """Judges an agent that retape did not start. `succeeded` is its own claim, if known."""
     run = run_of(session, session.outcome(), None if succeeded is None else int(not succeeded))
-    return judge(run, _baseline_for(session, run.cassette), read_only)
+    return judge(run, healthy_recording(session, run.cassette), read_only, known_rule_ids(ignore))
 
 
 def findings_so_far(
@@ -46,7 +69,7 @@ def findings_so_far(
     return check_cassette(session.cassette(), options)
 
 
-def _baseline_for(session: Session, run: Cassette) -> Run | None:
+def healthy_recording(session: Session, run: Cassette | None = None) -> Run | None:
     """A recording that was made under the same faults says nothing of a run without them."""
     setup = session.setup
     if not setup.share:
@@ -61,11 +84,11 @@ def _baseline_for(session: Session, run: Cassette) -> Run | None:
         if not any(exchange.response.faults for exchange in part.exchanges)
     }
     # Another test's part will do if it opens with the same request.
-    opening = [setup.matcher.key(exchange.request) for exchange in run.exchanges[:1]]
+    opening = [setup.matcher.key(exchange.request) for exchange in run.exchanges[:1]] if run else []
     alike = (
         part
         for part in healthy.values()
         if [setup.matcher.key(part.exchanges[0].request)] == opening
     )
     part = healthy.get(setup.share.owner) or next(alike, None) or healthy.get(NOBODY)
-    return part and Run(part)
+    return part and Run(part, masked=masking(setup))

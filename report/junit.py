@@ -26,6 +26,8 @@ class JunitSuite:
 
     name: str
     cases: Sequence[JunitCase]
+    # What holds for the cases together.
+    details: str = ""
 
 
 def junit_xml(name: str, suites: Sequence[JunitSuite]) -> str:
@@ -34,6 +36,8 @@ def junit_xml(name: str, suites: Sequence[JunitSuite]) -> str:
     for suite in suites:
         parent = SubElement(root, "testsuite", _totals(suite.name, suite.cases))
         parent.extend(_element(case, suite.name) for case in suite.cases)
+        if suite.details:
+            SubElement(parent, "system-out").text = _legal(suite.details)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 

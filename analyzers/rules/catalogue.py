@@ -8,6 +8,7 @@ from ..findings import rules_in
 from . import (
     calls,
     correlation,
+    criteria,
     ending,
     gate,
     http,
@@ -24,7 +25,7 @@ CHECK_RULES = rules_in(
     http, streams, ending, text, streamed_calls, calls, correlation, retries, usage, state
 )
 # Commands with rules of their own add their modules here.
-RULES = CHECK_RULES | rules_in(verdicts, gate)
+RULES = CHECK_RULES | rules_in(verdicts, criteria, gate)
 
 
 def known_rule_ids(names: Iterable[str]) -> frozenset[str]:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import psutil
 
@@ -17,6 +16,7 @@ from ...errors import RetapeError
 from ..seal.policy import Seal
 from ..seal.process_tree import Supervisor
 from ..tasks import first_of
+from .output import Output
 
 # Children inherit it, so it finds those that have left the process tree.
 _MARKER = "RETAPE_RUN"
@@ -43,8 +43,8 @@ class Command:
         seal: Seal | None = None,
     ) -> None:
         self._mark = os.urandom(8).hex()
-        self._output = TemporaryFile() if detached else None  # noqa: SIM115 (closed on exit)
-        self._printed = b""
+        self.output = Output() if detached else None
+        stdout, stderr = self.output.ends if self.output else (None, None)
         # Set it to leave running what the command has started.
         self.keeps_children = False
         self._supervisor = seal and Supervisor(seal)
@@ -56,8 +56,8 @@ class Command:
                 env={**environ, _MARKER: self._mark} | ({"PWD": str(folder)} if folder else {}),
                 close_fds=False,
                 stdin=subprocess.DEVNULL if detached else None,
-                stdout=self._output,
-                stderr=self._output,
+                stdout=stdout,
+                stderr=stderr,
                 start_new_session=detached,
             )
 
@@ -66,8 +66,8 @@ class Command:
         except OSError as error:
             if self._supervisor:
                 self._supervisor.close()
-            if self._output:
-                self._output.close()
+            if self.output:
+                self.output.close()
             raise RetapeError(
                 f"cannot run {argv[0]}: {error.strerror}. After `--`, give the command as you "
                 "would type it, with no quotes around the whole."
@@ -88,10 +88,8 @@ class Command:
                 self._supervisor.close()
                 # What it has seen is told through the loop.
                 await asyncio.sleep(0)
-            if output := self._output:
-                with output:
-                    output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-                    self._printed = output.read(_OUTPUT_BYTES)
+            if self.output:
+                self.output.close()
 
     async def wait(
         self, deadline: float | None = None, give_up: asyncio.Event | None = None
@@ -110,7 +108,8 @@ class Command:
 
     def printed(self, redact: Callable[[str], str], characters: int) -> str:
         """The end of a detached command's stdout and stderr, once its block is over."""
-        return redact(self._printed.decode(errors="replace")).strip()[-characters:].lstrip()
+        end = self.output.both[-_OUTPUT_BYTES:] if self.output else b""
+        return redact(end.decode(errors="replace")).strip()[-characters:].lstrip()
 
     def signal(self, number: int) -> None:
         """To the command and all that it started, as a terminal would send it."""
@@ -150,7 +149,7 @@ class Command:
     def _is_ours(self, process: psutil.Process) -> bool:
         if process.create_time() < self._born:
             return False
-        leader = os.getsid(process.pid) if self._output else process.pid
+        leader = os.getsid(process.pid) if self.output else process.pid
         return leader == self._process.pid or process.environ().get(_MARKER) == self._mark
 
 

@@ -23,7 +23,11 @@ def find_settings(folder: Path | None = None) -> Settings:
         return Settings()
     from .validation import from_file, from_variables
 
-    return Settings(**from_file(table, str(path)) | from_variables(variables))
+    written = from_file(table, str(path))
+    if path and written.get("baseline"):
+        # The file is found from any folder of the project, and so must the report be.
+        written["baseline"] = os.path.relpath(path.parent / written["baseline"])
+    return Settings(**written | from_variables(variables))
 
 
 def with_arguments(settings: Settings, arguments: Mapping[str, object]) -> Settings:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Mode = Literal["replay", "once", "append", "overwrite"]
 FailOn = Literal["error", "warning"]
+Required = Literal["recovered"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class Settings:
     deadline: float | None = field(default=None, metadata={"gt": 0})
     jobs: int = field(default=1, metadata={"ge": 1})
     reset: str | None = None
+    failed_when: str | None = None
+    same_output: bool = False
+    check: str | None = None
+    require: Required | None = None
+    baseline: str | None = None
+    # None leaves it to the command: a coding agent gets a copy.
+    copy: bool | None = None
     # The gate validates its own table, so that a mistake in it stops no other command.
     gate: dict[str, object] | None = None
 

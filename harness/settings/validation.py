@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar, cast, get_origin
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -23,7 +23,10 @@ Model = TypeVar("Model", bound="Table")
 _WRAPPED = "a command under `retape record` or `retape replay`, which may be pytest itself"
 _NOT_FOR_TESTS = {
     **dict.fromkeys(("https", "host", "port", "allow_host"), _WRAPPED),
-    **dict.fromkeys(("deadline", "jobs", "reset"), "`retape sweep`"),
+    **dict.fromkeys(
+        ("deadline", "jobs", "reset", "copy", "failed_when", "same_output", "check", "baseline"),
+        "`retape sweep`",
+    ),
     "gate": "`retape gate`",
 }
 
@@ -70,7 +73,8 @@ def _lenient(kind: Any) -> Any:
     """A list may be typed as one value, and a choice in any case."""
     if kind == Sequence[str]:
         return Many
-    return Annotated[kind, BeforeValidator(_lower)] if get_origin(kind) is Literal else kind
+    is_choice = Literal in map(get_origin, (kind, *get_args(kind)))
+    return Annotated[kind, BeforeValidator(_lower)] if is_choice else kind
 
 
 _FIELDS: dict[str, Any] = {

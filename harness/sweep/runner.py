@@ -1,34 +1,30 @@
-"""Runs the agent once, unattended, under a scope of its own on the sweep's server."""
+"""Runs the agent's command once, unattended, under a scope of its own on the sweep's server."""
 
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 from ...analyzers.verdict.judge import Run
 from ...errors import RetapeError
+from ...limits import MIB
 from ...proxy.outcome import Handled, Observer
 from ...proxy.session import Session
 from ...proxy.setup import Setup
 from ...proxy.transports.server import Server
-from ...store.redact.redactor import Redactor
+from ...wire.text.user_patterns import UserPattern, deadline_for
 from ..evidence import run_of
-from ..process.command import Command
 from ..process.launch import launched
+from ..process.output import OUTPUT_BYTES, Output
+from ..settings.model import Settings
+from . import scripts
+from .moved import Mover
+from .result import AgentRun
 
 OUTPUT_CHARACTERS = 4000
-RESET_SECONDS = 600
-
-
-@dataclass(frozen=True, slots=True)
-class AgentRun:
-    """One run of the agent: what retape saw, what it printed, and how long it took."""
-
-    run: Run
-    # The end of its stdout and stderr, redacted.
-    output: str
-    seconds: float
 
 
 class _RequestLimit(Observer):
@@ -44,23 +40,55 @@ class _RequestLimit(Observer):
 
 
 class Runner:
-    """Runs the agent's command against a new session each time."""
+    """Runs the command against a new session each time, and with a `mover`, in a new copy."""
 
-    def __init__(self, server: Server, argv: Sequence[str], reset: str | None) -> None:
-        self._server = server
-        self._argv = argv
-        self._reset = reset
+    def __init__(
+        self, server: Server, argv: Sequence[str], settings: Settings, mover: Mover | None
+    ) -> None:
+        self._server, self._argv, self._settings, self._mover = server, argv, settings, mover
         self._scopes = count(1)
+        self._failed_when = None
+        if pattern := settings.failed_when:
+            # An error must quote the expression as it was typed.
+            UserPattern("--failed-when", pattern)
+            self._failed_when = UserPattern("--failed-when", f"(?m){pattern}")
 
-    async def run(self, setup: Setup, deadline: float, max_requests: int | None = None) -> AgentRun:
-        if self._reset:
-            await _reset(self._reset, setup)
+    async def run(
+        self, setup: Setup, deadline: float, max_requests: int | None = None, *, twice: bool = False
+    ) -> AgentRun:
+        """With `twice`, the command does its work two times between the reset and the check."""
+        settings, argv, folder, moved = self._settings, self._argv, None, str
+        async with self._mover.original.copy() if self._mover else nullcontext() as copy:
+            if self._mover and copy:
+                setup, argv = self._mover.setup_in(copy, setup), copy.command(argv)
+                folder, moved = copy.folder, copy.moved
+            root = copy and copy.root
+            if settings.reset:
+                await scripts.reset(moved(settings.reset), setup, folder)
+            if twice:
+                await self._start(setup, argv, folder, root, deadline, max_requests)
+            seen, output = await self._start(setup, argv, folder, root, deadline, max_requests)
+            if not settings.check:
+                return seen
+            objection = await scripts.check(moved(settings.check), setup, folder, seen.run, output)
+            return replace(seen, failed_check=objection)
+
+    async def _start(
+        self,
+        setup: Setup,
+        argv: Sequence[str],
+        folder: Path | None,
+        root: Path | None,
+        deadline: float,
+        max_requests: int | None,
+    ) -> tuple[AgentRun, Output]:
         limit, scope = _RequestLimit(max_requests), str(next(self._scopes))
         session = Session(setup, limit)
         started = time.perf_counter()
         try:
             self._server.attach(session, scope)
-            async with launched(self._argv, session, self._server, scope, detached=True) as command:
+            launch = launched(argv, session, self._server, scope, detached=True, folder=folder)
+            async with launch as command:
                 status = await command.wait(deadline, limit.passed)
             seconds = time.perf_counter() - started
         finally:
@@ -71,26 +99,26 @@ class Runner:
         if not outcome.origins and outcome.turned_away:
             outcome.problems.append(outcome.no_traffic(""))
         # The exchanges first: the agent may have printed a secret that only they show as one.
-        run = run_of(session, outcome, status, hung=status is None)
-        printed = command.printed(session.redactor.text, OUTPUT_CHARACTERS)
+        run = run_of(session, outcome, status, hung=status is None, folder=root)
         if outcome.saved:
             run = replace(run, cassette=replace(run.cassette, name=str(outcome.saved)))
-        return AgentRun(run, printed, seconds)
+        output, redact = command.output, session.redactor.text
+        assert output
+        stdout = (
+            redact(output.stdout.decode(errors="replace")) if self._settings.same_output else ""
+        )
+        printed = command.printed(redact, OUTPUT_CHARACTERS)
+        return AgentRun(self._by_output(run, output), printed, seconds, stdout), output
 
-
-def with_output(message: str, output: str) -> str:
-    """An error's message, followed by the last of what a command printed."""
-    lines = [f"    > {line}" for line in output.splitlines()[-15:]]
-    return "\n".join([message, "It printed:", *lines]) if lines else message
-
-
-async def _reset(script: str, setup: Setup) -> None:
-    async with Command(["/bin/sh", "-c", script], setup.environ, detached=True) as command:
-        status = await command.wait(RESET_SECONDS)
-        # What a successful reset leaves running, such as a database, is meant to run.
-        command.keeps_children = status == 0
-    if status != 0:
-        how = f"exited with {status}" if status else f"had not ended after {RESET_SECONDS} s"
-        message = f"the --reset command {how}. It must succeed before each run."
-        redactor = Redactor(setup.environ, setup.secret_rules)
-        raise RetapeError(with_output(message, command.printed(redactor.text, OUTPUT_CHARACTERS)))
+    def _by_output(self, run: Run, output: Output) -> Run:
+        settings = self._settings
+        if output.overflowed and (settings.failed_when or settings.same_output or settings.check):
+            problem = (
+                f"the command printed over {OUTPUT_BYTES // MIB} MiB, which is too much to judge."
+            )
+            run = replace(run, problems=[*run.problems, problem])
+        if not self._failed_when:
+            return run
+        text = output.both.decode(errors="replace").replace("\r\n", "\n")
+        found = self._failed_when.spans(text, deadline_for(len(text)))
+        return replace(run, reported_failure=bool(found))

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ...analyzers.findings import Rule
 from ...analyzers.verdict.judge import Verdict
-from ...harness.sweep.run import Sweep, SweptRun
-from ..findings import finding_text
+from ...harness.sweep.result import Cause, Sweep, SweptRun
+from ..findings import findings_text
 from ..table import table_lines
-from ..terminal import inert, one_line, paint
-from ..verdict import verdict_json
+from ..terminal import Colour, inert, one_line, paint
+from ..verdict import as_warnings, verdict_json
+from .causes import cause_json, cause_lines, ending, headline, printed_lines
 from .view import SweepView, sweep_view
 
 _COLOURS = {
@@ -23,7 +23,6 @@ _COLOURS = {
 }
 _CELL_WIDTH = 14
 _COLUMNS_IN_A_BAND = 4
-_OUTPUT_LINES = 4
 
 
 def say_progress(run: SweptRun, done: int, total: int) -> None:
@@ -33,41 +32,57 @@ def say_progress(run: SweptRun, done: int, total: int) -> None:
     print(f"retape: {place} {verdict:9} {one_line(run.trial.fault)}", file=sys.stderr, flush=True)
 
 
-def sweep_text(sweep: Sweep, *, colour: bool = False) -> str:
+def sweep_text(sweep: Sweep, *, colour: bool = False, grid: bool = True) -> str:
     view = sweep_view(sweep)
-    explained: set[Rule] = set()
-    failures = [_failure(run, explained, colour) for run in view.failures]
-    return "\n\n".join([*failures, *_grid(view, colour), view.summary])
+    blocks = [_cause(cause, _label(cause, colour), colour, cause.known) for cause in view.causes]
+    warning = paint("warning", Colour.YELLOW, colour)
+    blocks += [_cause(cause, warning, colour, brief=True) for cause in view.warnings]
+    return "\n\n".join([*blocks, *(_grid(view, colour) if grid else ()), view.summary])
 
 
 def sweep_json(sweep: Sweep) -> str:
-    document = {
+    return json.dumps(sweep_document(sweep), indent=2)
+
+
+def sweep_document(sweep: Sweep) -> dict[str, Any]:
+    view = sweep_view(sweep)
+    return {
         "passed": sweep.passed,
         "cassette": sweep.cassette,
         "baseline_seconds": round(sweep.baseline.seconds, 3),
         "deadline": sweep.deadline,
         "planned": sweep.planned,
-        "runs": [_run_json(run) for run in sweep.runs],
+        "ignored": list(sweep.ignored),
+        "causes": list(map(cause_json, view.causes)),
+        "warnings": list(map(cause_json, view.warnings)),
+        "runs": [_run_json(run, sweep.is_known(run)) for run in sweep.runs],
     }
-    return json.dumps(document, indent=2)
 
 
 def sweep_junit(sweep: Sweep) -> str:
+    """A case for each run. Runs with one cause have one message, by which CI systems group them."""
     from ..junit import JunitCase, JunitSuite, junit_xml
 
+    worst: dict[int, Cause] = {}
+    for cause in reversed(sweep.causes()):
+        worst |= dict.fromkeys(map(id, cause.runs), cause)
     cases: list[JunitCase] = []
     for run in sweep.runs:
-        verdict, findings = run.judgement.verdict, run.judgement.findings
-        failure = None if verdict.passed else f"{verdict}: {findings[0].message}"
-        details = _failure(run, set(), colour=False) if failure else verdict
-        cases.append(JunitCase(run.trial.fault, failure, details=details, seconds=run.seconds))
-    return junit_xml("retape sweep", [JunitSuite(sweep.cassette, cases)])
+        failure, skipped, cause = None, None, worst.get(id(run))
+        if cause and cause.known:
+            skipped = f"known: {headline(cause)}"
+        elif cause:
+            failure = f"{run.judgement.verdict}: {headline(cause)}"
+        cases.append(JunitCase(run.trial.fault, failure, skipped, _details(run), run.seconds))
+    suite = JunitSuite(sweep.cassette, cases, sweep_text(sweep, grid=False))
+    return junit_xml("retape sweep", [suite])
 
 
-def _run_json(run: SweptRun) -> dict[str, Any]:
+def _run_json(run: SweptRun, known: bool) -> dict[str, Any]:
     return {
         "fault": run.trial.fault,
         **verdict_json(run.judgement),
+        "known": known,
         "exchange": run.trial.exchange,
         "exit_status": run.exit_status,
         "executions": run.executions,
@@ -80,7 +95,8 @@ def _run_json(run: SweptRun) -> dict[str, Any]:
 
 def _verdict(run: SweptRun, colour: bool) -> str:
     verdict = run.judgement.verdict
-    return paint(verdict.value if verdict.passed else verdict.upper(), _COLOURS[verdict], colour)
+    word = verdict.value if run.judgement.passed else verdict.upper()
+    return paint(word, _COLOURS[verdict], colour)
 
 
 def _grid(view: SweepView, colour: bool) -> Iterator[str]:
@@ -101,14 +117,19 @@ def _grid(view: SweepView, colour: bool) -> Iterator[str]:
         yield "\n".join(filter(None, table_lines(rows, least=widths)))
 
 
-def _failure(run: SweptRun, explained: set[Rule], colour: bool) -> str:
-    """A rule's remedy is given the first time only."""
-    end = "no end" if run.exit_status is None else f"exit {run.exit_status}"
-    lines = [f"{_verdict(run, colour)} {one_line(run.trial.fault)} ({end})"]
-    for finding in run.judgement.findings:
-        text = finding_text(finding, colour=colour, remedy=finding.rule not in explained)
-        lines += [f"  {line}" for line in text.split("\n")]
-        explained.add(finding.rule)
-    if printed := run.output.splitlines()[-_OUTPUT_LINES:]:
-        lines += ["  the agent printed:", *(f"      > {one_line(line, 200)}" for line in printed)]
-    return "\n".join([*lines, f"  reproduce: {inert(run.reproduce)}"])
+def _label(cause: Cause, colour: bool) -> str:
+    return paint("known", Colour.DIM, colour) if cause.known else _verdict(cause.runs[0], colour)
+
+
+def _cause(cause: Cause, label: str, colour: bool, brief: bool) -> str:
+    lines = cause_lines(cause, colour=colour, brief=brief)
+    return "\n  ".join([f"{label}: {headline(cause)}", *lines])
+
+
+def _details(run: SweptRun) -> str:
+    judgement = run.judgement
+    found = findings_text([*judgement.findings, *as_warnings(judgement.warnings)])
+    if judgement.passed:
+        return "\n".join([judgement.verdict, *found])
+    heading = f"{_verdict(run, colour=False)} {one_line(run.trial.fault)} ({ending(run)})"
+    return "\n".join([heading, *found, *printed_lines(run), f"reproduce: {inert(run.reproduce)}"])

@@ -1,13 +1,15 @@
 """A sweep arranged for showing, whatever the format."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from ...analyzers.verdict.judge import Verdict
-from ...harness.sweep.run import Sweep, SweptRun
+from ...harness.sweep.result import Cause, Sweep, SweptRun
 from ...wire.http.exchange import Exchange
 from ...wire.reader import read_response
 from ..terminal import count
+from ..verdict import as_warnings
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +33,13 @@ class GridRow:
 
 @dataclass(frozen=True, slots=True)
 class SweepView:
-    """A sweep's grid, its failed runs and its summary line."""
+    """A sweep's grid, its causes and its summary line."""
 
     columns: list[GridColumn]
     rows: list[GridRow]
     # The worst first.
-    failures: list[SweptRun]
+    causes: list[Cause]
+    warnings: list[Cause]
     summary: str
 
 
@@ -49,9 +52,9 @@ def sweep_view(sweep: Sweep) -> SweepView:
         GridRow(fault, [cells.get((fault, column.exchange)) for column in columns])
         for fault in dict.fromkeys(run.trial.row for run in sweep.runs)
     ]
-    failures = [run for run in sweep.runs if not run.judgement.passed]
-    failures.sort(key=lambda run: list(Verdict).index(run.judgement.verdict))
-    return SweepView(columns, rows, failures, _summary(sweep))
+    causes = sweep.causes()
+    warnings = [replace(c, finding=as_warnings([c.finding])[0]) for c in sweep.warnings()]
+    return SweepView(columns, rows, causes, warnings, _summary(sweep, causes))
 
 
 def _content(exchange: Exchange | None) -> str:
@@ -63,10 +66,22 @@ def _content(exchange: Exchange | None) -> str:
     return ", ".join(call.name for call in reading.turn.tool_calls) or "text"
 
 
-def _summary(sweep: Sweep) -> str:
+def _summary(sweep: Sweep, causes: list[Cause]) -> str:
     tally = Counter(run.judgement.verdict for run in sweep.runs)
     verdicts = ", ".join(f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict])
     runs = count(len(sweep.runs), "run")
     if sweep.shard[1] > 1:
         runs += f" of {sweep.planned:,}, in shard {sweep.shard[0]}/{sweep.shard[1]}"
-    return f"{'Passed' if sweep.passed else 'Failed'}: {runs}{f' ({verdicts})' if tally else ''}."
+    totals = f"{'Passed' if sweep.passed else 'Failed'}: {runs}{f' ({verdicts})' if tally else ''}."
+    return " ".join([totals, *allowances(sweep, causes)])
+
+
+def allowances(sweep: Sweep, causes: list[Cause]) -> Iterator[str]:
+    """What a pass does not cover, so that nobody takes it for a clean one."""
+    if sweep.known:
+        known = sum(cause.known for cause in causes)
+        yield f"{count(len(causes) - known, 'new cause')}, and {known:,} that the baseline has."
+        if gone := len(sweep.known) - known:
+            yield f"{count(gone, 'cause')} in the baseline did not show."
+    if sweep.ignored:
+        yield f"Ignored: {', '.join(sweep.ignored)}."

@@ -12,7 +12,7 @@ from retape.analyzers.check.checker import check_run
 from retape.analyzers.findings import Finding, Severity
 from retape.analyzers.rules.catalogue import CHECK_RULES
 from retape.analyzers.verdict.judge import Judgement, Run, Verdict
-from retape.harness.sweep.run import Sweep, SweptRun
+from retape.harness.sweep.result import Sweep, SweptRun
 from retape.report.html.pages import CheckPage, show_html
 from retape.report.html.recording import recording_of
 from retape.report.html.sweep import sweep_html
