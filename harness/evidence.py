@@ -11,7 +11,7 @@ from ..proxy.outcome import Outcome, ProblemKind
 from ..proxy.session import Session
 from ..proxy.setup import Setup
 from ..replay.match.placeholders import placeholder
-from ..replay.match.user_rules import UserRules
+from ..replay.match.user_rules import masked
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
 from ..store.join import joined
@@ -30,27 +30,22 @@ def run_of(
     """The session's setup must have said to `keep` its exchanges. `folder` is this run's alone."""
     missed = (each for each in outcome.problems if each.kind is ProblemKind.MISS)
     misses = [MissedRequest(each.summary, each.differences, each.message) for each in missed]
-    masked = masking(session.setup, folder)
-    return Run(session.cassette(), exit_status, hung, misses, outcome.other_problems, masked=masked)
+    mask = masking(session.setup, folder)
+    return Run(session.cassette(), exit_status, hung, misses, outcome.other_problems, masked=mask)
 
 
 def masking(setup: Setup, folder: Path | None = None) -> Callable[[str], str]:
     """Gives a run's text the form that it has in every run."""
-    rules = UserRules((), setup.matcher.masks)
-
-    def masked(text: str) -> str:
-        text = text.replace(str(folder), placeholder("folder")) if folder else text
-        return rules.json(text, len(text))
-
-    return masked
+    masks, mark = setup.matcher.masks, placeholder("folder")
+    return lambda text: masked(text.replace(str(folder), mark) if folder else text, masks)
 
 
 def recording_as_baseline(session: Session) -> Run | None:
     """What the session replays. None if it records."""
-    cassettes, masked = session.setup.replay.cassettes, masking(session.setup)
+    cassettes, mask = session.setup.replay.cassettes, masking(session.setup)
     if len(cassettes) < 2:
-        return Run(cassettes[0], masked=masked) if cassettes else None
-    return Run(joined("the recordings", cassettes), masked=masked)
+        return Run(cassettes[0], masked=mask) if cassettes else None
+    return Run(joined("the recordings", cassettes), masked=mask)
 
 
 def judge_so_far(

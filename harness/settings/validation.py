@@ -1,5 +1,6 @@
 """Validates settings as people type them, and says where a mistake is."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
@@ -73,14 +74,16 @@ def _lenient(kind: Any) -> Any:
     """A list may be typed as one value, and a choice in any case."""
     if kind == Sequence[str]:
         return Many
-    is_choice = Literal in map(get_origin, (kind, *get_args(kind)))
+    is_choice = any(get_origin(each) is Literal for each in (kind, *get_args(kind)))
     return Annotated[kind, BeforeValidator(_lower)] if is_choice else kind
 
 
 _FIELDS: dict[str, Any] = {
     each.name: (_lenient(each.type), Field(None, **each.metadata)) for each in fields(Settings)
 }
-_SettingsTable = create_model("Settings", __base__=Table, **_FIELDS)
+# pydantic warns that the setting `copy` hides a deprecated method of its own, which nothing calls.
+with warnings.catch_warnings(action="ignore"):
+    _SettingsTable = create_model("Settings", __base__=Table, **_FIELDS)
 
 
 def validated(model: type[Model], table: Any, source: Callable[[str], str]) -> Model:

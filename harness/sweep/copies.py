@@ -67,7 +67,7 @@ class WorkingFolder:
         holder = tempfile.TemporaryDirectory(
             prefix="retape-", dir=self._elsewhere(), ignore_cleanup_errors=True
         )
-        copy, stop = FolderCopy(self, Path(holder.name).resolve()), threading.Event()
+        copy, stop = FolderCopy(self, Path(holder.name)), threading.Event()
         worker = ThreadPoolExecutor(1, "retape-copy")
         try:
             await asyncio.wrap_future(worker.submit(copy.fill, stop))

@@ -29,7 +29,9 @@ class Criteria:
 
     def judge(self, seen: AgentRun, baseline: AgentRun, fault: str) -> Judgement:
         run, settings = seen.run, self.settings
-        ignored = self.ignored | ({verdicts.UNOBSERVED.id} if self.check_counts_runs else set())
+        ignored = (
+            self.ignored | {verdicts.UNOBSERVED.id} if self.check_counts_runs else self.ignored
+        )
         # After a miss or a hang, the check may only have found that the work is unfinished.
         cut_short = run.hung or bool(run.misses)
         checked = [seen.failed_check] if seen.failed_check else []

@@ -1,8 +1,9 @@
 """Runs the user's shell commands around a run: `--reset` before it, and `--check` after it."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import NamedTemporaryFile
 
 from ...analyzers.findings import Finding
 from ...analyzers.rules.criteria import CHECK_FAILED
@@ -36,16 +37,13 @@ async def check(
 ) -> Finding | None:
     """The check's objection to the run, if it has one."""
     status = run.exit_status or (1 if run.reported_failure else run.exit_status)
-    with TemporaryDirectory(prefix="retape-") as files:
-        stdout, both = Path(files, "stdout"), Path(files, "output")
-        stdout.write_bytes(output.stdout)
-        both.write_bytes(output.both)
+    with _file_of(output.stdout) as stdout, _file_of(output.both) as both:
         facts = {
             "RETAPE_RUN_FOLDER": str(folder or Path.cwd()),
             "RETAPE_RUN_STATUS": "hung" if status is None else str(status),
             "RETAPE_RUN_FAULT": " ".join(setup.faults.specs),
-            "RETAPE_RUN_STDOUT": str(stdout),
-            "RETAPE_RUN_OUTPUT": str(both),
+            "RETAPE_RUN_STDOUT": stdout,
+            "RETAPE_RUN_OUTPUT": both,
         }
         failure = await _failure(script, setup, folder, facts, keeps_children=False)
     if not failure:
@@ -53,6 +51,14 @@ async def check(
     how, printed = failure
     evidence = "\n".join(printed.splitlines()[-3:])[-280:]
     return Finding(CHECK_FAILED, f"the --check command {how}", run.cassette.name, evidence=evidence)
+
+
+@contextmanager
+def _file_of(data: bytearray) -> Generator[str]:
+    with NamedTemporaryFile(prefix="retape-") as file:
+        file.write(data)
+        file.flush()
+        yield file.name
 
 
 async def _failure(
