@@ -1,6 +1,6 @@
 """A rule, and one place where it was broken."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from types import ModuleType
 
@@ -79,6 +79,11 @@ class Finding:
     @property
     def severity(self) -> Severity:
         return self.rule.severity
+
+
+def as_warning(rule: Rule) -> Rule:
+    """The same rule, for a breach of it that harmed nothing."""
+    return replace(rule, severity=Severity.WARNING)
 
 
 def rules_in(*modules: ModuleType) -> dict[str, Rule]:

@@ -19,6 +19,12 @@ POINTS = {
     AFTER_TOOL: "early in the response to a request that brings a tool's result",
 }
 EVENT_POINT = "event:"
+# Not a place in a model's response: it turns a fault on a tool's own request, or its run.
+TOOL = "tool"
+
+# What names a request in every run, by the options that aim a fault at it.
+Position = Mapping[str, int]
+AIMS = ("conversation", "turn", "exchange")
 
 
 class Group(StrEnum):
@@ -29,6 +35,7 @@ class Group(StrEnum):
     DELIVERY = "delivery"
     TOOL_CALLS = "tool-calls"
     QUIRKS = "quirks"
+    TOOLS = "tools"
 
 
 class Trait(Flag):
@@ -53,6 +60,12 @@ class Trait(Flag):
     STALLS = auto()
     # Changes when the bytes arrive, and none of the bytes.
     PACES = auto()
+    # Varies the form as real providers do, so that an agent has no reason to fail.
+    HARMLESS = auto()
+    # Refuses every retry too, until the agent starts over.
+    LASTS = auto()
+    # Sends the agent Ctrl-C.
+    INTERRUPTS = auto()
 
     # A client may give up on a response with any of these.
     BREAKS = CUTS | CORRUPTS | STALLS
@@ -68,7 +81,7 @@ class FaultKind:
     help: str
     # Raises NotApplicable. An HTTP fault is given an empty response.
     effect: Callable[["FaultSpec", View], Response] = field(repr=False, compare=False)
-    # Besides `on`, `times` and `rate`.
+    # Besides those that say when it fires.
     options: tuple[str, ...] = ()
 
     @property
@@ -95,7 +108,16 @@ class FaultSpec:
         """Whether an agent could outlast it by trying again."""
         name = self.kind.name
         is_final = name.isdigit() and forbids_retry(Response(int(name)))
-        return not is_final and self.options.get("times") != math.inf
+        lasts = self.options.get("times") == math.inf
+        return not (is_final or lasts or self.kind.traits & (Trait.LASTS | Trait.INTERRUPTS))
+
+    @property
+    def is_for_tools(self) -> bool:
+        return self.point == TOOL or self.kind.group is Group.TOOLS
+
+    @property
+    def aim(self) -> Position:
+        return {name: self.options[name] for name in AIMS if name in self.options}
 
     @property
     def ends_response(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from . import delivery, quirks, statuses, tool_calls, transport
+from . import delivery, outage, quirks, statuses, tool_calls, transport
 from .fault import FaultKind, Group, Trait
 
 
@@ -24,6 +24,12 @@ _TABLE = {
     (Group.HTTP, Trait.REFUSES): [
         ("timeout", statuses.timeout, "seconds", "no response ever comes"),
     ],
+    (Group.HTTP, Trait.REFUSES | Trait.LASTS): [
+        ("outage", outage.refusal, "status seconds", "a request fails until the task starts over"),
+    ],
+    (Group.TOOLS, Trait.REFUSES): [
+        ("mcp-error", statuses.mcp_error, "", "an MCP call does nothing, and says that it failed"),
+    ],
     (Group.TOOL_CALLS, Trait.EDITS): [
         ("unknown-tool", tool_calls.unknown_tool, "call name", "a call names a tool not offered"),
         ("invalid-args", tool_calls.invalid_args, "call", "arguments parse, but fail the schema"),
@@ -38,12 +44,14 @@ _TABLE = {
     (Group.QUIRKS, Trait.EDITS): [
         ("length", quirks.length, "", "the token limit cuts the answer short"),
         ("args-as-object", quirks.args_as_object, "", "arguments are an object, not text"),
-        ("null-content", quirks.null_content, "", "empty content is null"),
-        ("missing-content", quirks.missing_content, "", "empty content is left out"),
         ("no-call-id", quirks.no_call_id, "", "calls have no id"),
         ("index-zero", quirks.index_zero, "", "every call has the index 0"),
-        ("no-usage", quirks.no_usage, "", "no token counts are given"),
         ("odd-finish", quirks.odd_finish, "reason", "the stop reason is not a standard one"),
+    ],
+    (Group.QUIRKS, Trait.EDITS | Trait.HARMLESS): [
+        ("null-content", quirks.null_content, "", "empty content is null"),
+        ("missing-content", quirks.missing_content, "", "empty content is left out"),
+        ("no-usage", quirks.no_usage, "", "no token counts are given"),
     ],
     (Group.QUIRKS, Trait.EDITS | Trait.OMITS_END): [
         ("no-finish", quirks.no_finish, "", "there is no stop reason"),
@@ -60,7 +68,10 @@ _TABLE = {
         ("truncate", transport.truncate, "call", "the response ends cleanly, but early"),
         ("stream-error", transport.stream_error, "call status", "an error comes inside the 200"),
     ],
-    (Group.DELIVERY, Trait.PACES): [
+    (Group.TRANSPORT, Trait.INTERRUPTS): [
+        ("interrupt", transport.interrupt, "call name", "the agent gets Ctrl-C"),
+    ],
+    (Group.DELIVERY, Trait.PACES | Trait.HARMLESS): [
         ("slow", delivery.slow, "seconds ms", "the events trickle in"),
         ("rechunk", delivery.rechunk, "bytes", "chunks split events and UTF-8 sequences"),
     ],
@@ -75,6 +86,11 @@ KINDS = {
     for name, effect, options, help_text in rows
 }
 ORDER = {name: place for place, name in enumerate(KINDS)}
+
+
+def is_harmless(fault: str) -> bool:
+    """A pace of the user's own choosing may be slower than any agent should wait for."""
+    return Trait.HARMLESS in traits_of([fault]) and not re.search(r"(?i)(seconds|ms) *=", fault)
 
 
 def traits_of(faults: Iterable[str]) -> Trait:

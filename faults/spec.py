@@ -7,14 +7,14 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..errors import RetapeError
-from .fault import AFTER_TOOL, EVENT_POINT, POINTS, FaultKind, FaultSpec, Group
+from .fault import AFTER_TOOL, AIMS, EVENT_POINT, POINTS, TOOL, FaultKind, FaultSpec, Group, Trait
 from .kinds import KINDS, status_kind
 
 __all__ = ["KINDS", "POINTS", "FaultKind", "FaultSpec", "Group", "parse_fault"]
 
 # HTTP gives these no body, so they cannot carry an error.
 _BODILESS = (204, 205, 304)
-_SCHEDULE = ("on", "times", "rate")
+_SCHEDULE = (*AIMS, "on", "times", "rate")
 
 
 def _number(convert: Callable[[str], float], low: float, high: float = 1e9) -> Callable[[str], Any]:
@@ -38,12 +38,12 @@ _COUNT = "a whole number from 1", _number(int, 1)
 _DURATION = "a number from 0", _number(float, 0)
 # What each option takes, and how that is read.
 _OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
-    "on": _COUNT,
+    **dict.fromkeys((*AIMS, "on"), _COUNT),
     "times": ("a whole number from 1, or `always`", _word({"always": math.inf}, _COUNT[1])),
     "rate": ("a probability above 0 and up to 1", _number(float, math.ulp(0), 1)),
     "retry-after": ("seconds, or `none`", _word({"none": None}, _DURATION[1])),
     "body": ("`json` or `html`", _word({"json": "json", "html": "html"})),
-    "status": ("a status from 400 to 599", _number(int, 400, 599)),
+    "status": ("a status from 400 to 599, or `none`", _word({"none": 0}, _number(int, 400, 599))),
     "id": ("`same` or `new`", _word({"same": "same", "new": "new"})),
     "call": _COUNT,
     "bytes": _COUNT,
@@ -88,12 +88,17 @@ def _kind(name: str) -> FaultKind:
 
 def _point(kind: FaultKind, point: str) -> str:
     numbered = re.fullmatch(EVENT_POINT + "[0-9]{1,9}", point)
-    if point not in POINTS and not numbered:
-        raise _unknown("a point", point, [*POINTS, f"{EVENT_POINT}N"])
-    if not kind.points and point != AFTER_TOOL:
+    if point not in (*POINTS, TOOL) and not numbered:
+        raise _unknown("a point", point, [*POINTS, TOOL, f"{EVENT_POINT}N"])
+    if point == TOOL and kind.traits & (Trait.EDITS | Trait.LASTS):
+        raise RetapeError(
+            f"{kind.name} is a model's fault. A tool's request takes 500, timeout, disconnect, "
+            "stall and the like."
+        )
+    if not kind.points and point not in (AFTER_TOOL, TOOL):
         raise RetapeError(
             f"{kind.name} does not happen at a point. Leave the point out, or give @{AFTER_TOOL} "
-            "or on=N to choose the exchange."
+            "or turn=N to choose the exchange."
         )
     return point
 
@@ -122,3 +127,12 @@ def _check_together(spec: FaultSpec) -> None:
         raise RetapeError("seconds= is for the whole response and ms= for each event. Keep one.")
     if spec.kind.points and "call" in spec.options and spec.point not in ("first-arg", "call-done"):
         raise RetapeError("call= needs the point @first-arg or @call-done.")
+    traits, options = spec.kind.traits, spec.options
+    if Trait.INTERRUPTS in traits and "name" in options and spec.point != TOOL:
+        raise RetapeError(f"name= needs the point @{TOOL}.")
+    if options.get("status") == 0 and Trait.LASTS not in traits:
+        raise RetapeError("only an outage takes status=none. Give a status from 400 to 599.")
+    if Trait.LASTS in traits and options.keys() & {"times", "rate"}:
+        raise RetapeError("an outage happens once. Give seconds= for how long it may last.")
+    if spec.is_for_tools and spec.aim.keys() - {"exchange"}:
+        raise RetapeError("a tool's request has no conversation or turn. Name it by exchange=N.")

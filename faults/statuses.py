@@ -1,12 +1,15 @@
 """Faults that stand in for the provider's answer."""
 
 import math
+from dataclasses import replace
 from http.client import responses as REASONS
 
 from ..wire.adapters.base.composition import opaque_id
 from ..wire.adapters.base.envelope import Failure
-from ..wire.edit.draft import View
+from ..wire.edit.draft import NotApplicable, View
 from ..wire.http.exchange import Ending, Response
+from ..wire.json.exact import dumps
+from ..wire.mcp.json_rpc import error_answer, message_in
 from ..wire.provider.errors import envelope_of, gateway_error, provider_error
 from .fault import FaultSpec
 
@@ -24,8 +27,26 @@ def status(spec: FaultSpec, view: View) -> Response:
     wait = spec.options.get("retry-after", _RATE_LIMIT_SECONDS if names_a_wait else None)
     if spec.options.get("body", "html" if code == 502 else "json") == "html":
         return gateway_error(code, wait)
+    return error_with(code, wait, spec, view)
+
+
+def error_with(code: int, wait: float | None, spec: FaultSpec, view: View) -> Response:
     request_id = opaque_id("req_", spec.text, len(view.request.body))
-    return provider_error(view.request, Failure(code, error_message(code), request_id, wait))
+    response = provider_error(view.request, Failure(code, error_message(code), request_id, wait))
+    if rpc := message_in(view.request):
+        body = dumps(error_answer(rpc.get("id"), error_message(code)))
+        return replace(response, body=body, chunks=[])
+    return response
+
+
+def mcp_error(spec: FaultSpec, view: View) -> Response:
+    """MCP reports a tool's failure inside a result, so that the model can be shown it."""
+    if not (rpc := message_in(view.request)):
+        raise NotApplicable
+    content = [{"type": "text", "text": f"Error: {error_message(500)}"}]
+    result = {"content": content, "isError": True, "resultType": "complete"}
+    body = dumps({"jsonrpc": "2.0", "id": rpc.get("id"), "result": result})
+    return Response(200, [("content-type", "application/json")], body)
 
 
 def timeout(spec: FaultSpec, view: View) -> Response:

@@ -9,16 +9,18 @@ from ..wire.edit.interruptions import error_bytes, malformed_bytes
 from ..wire.edit.points import Point
 from ..wire.framing.framer import Framing
 from ..wire.http.exchange import Ending, Response, without
-from .fault import EVENT_POINT, FaultSpec
+from .fault import EVENT_POINT, TOOL, FaultSpec
 from .statuses import error_message
 
 # Time for a client that gives up at a broken event to be seen hanging up.
 _REACTION_MS = 100
+# Time for an agent to act on Ctrl-C before it is given anything more.
+INTERRUPT_SECONDS = 1
 
 
 def locate(spec: FaultSpec, view: View) -> Point:
     point, call = spec.point or "", spec.options.get("call")
-    if point == "start":
+    if point in ("start", TOOL):
         return points.after_event(view, 0)
     if point.startswith(EVENT_POINT):
         return points.after_event(view, int(point.removeprefix(EVENT_POINT)))
@@ -32,6 +34,8 @@ def locate(spec: FaultSpec, view: View) -> Point:
 
 
 def disconnect(spec: FaultSpec, view: View) -> Response:
+    if spec.point == TOOL:
+        return Response(0, ending=Ending.CUT)
     return replace(_unfinished(locate(spec, view)), ending=Ending.CUT)
 
 
@@ -41,10 +45,18 @@ def truncate(spec: FaultSpec, view: View) -> Response:
 
 
 def stall(spec: FaultSpec, view: View) -> Response:
+    if spec.point == TOOL:
+        return _late(view.response, spec.options.get("seconds", math.inf) * 1000)
     point = locate(spec, view)
     if "seconds" not in spec.options:
         return replace(_unfinished(point), end_ms=math.inf, ending=Ending.CUT)
     return _pausing(point.view.response, point.offset, spec.options["seconds"] * 1000)
+
+
+def interrupt(spec: FaultSpec, view: View) -> Response:
+    """The rest follows, so that an agent which takes no notice is seen to go on."""
+    point = locate(spec, view)
+    return _pausing(point.view.response, point.offset, INTERRUPT_SECONDS * 1000)
 
 
 def stream_error(spec: FaultSpec, view: View) -> Response:
@@ -88,6 +100,13 @@ def _pausing(response: Response, offset: int, wait_ms: float) -> Response:
     later = [(end, ms + wait_ms) for end, ms in timed_chunks(response) if end > offset]
     chunks = _chunks_up_to(response, offset) + later
     return replace(response, chunks=chunks, end_ms=max(response.end_ms + wait_ms, *_times(chunks)))
+
+
+def _late(response: Response, wait_ms: float) -> Response:
+    """Even its status waits, since that alone would tell a tool that its request was done."""
+    if wait_ms == math.inf:
+        return Response(0, end_ms=wait_ms, ending=Ending.CUT)
+    return replace(_pausing(response, 0, wait_ms), head_ms=response.head_ms + wait_ms)
 
 
 def _ending_with(response: Response, size: int, last: bytes = b"") -> Response:

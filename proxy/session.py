@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..errors import LimitExceeded, RetapeError
-from ..store.cassette import Cassette
+from ..store.cassette import INTERRUPTED_AT, Cassette
 from ..store.redact.redactor import Redactor
 from ..wire.http.content_coding import decoded
 from ..wire.http.exchange import Ending, Request
@@ -59,7 +59,9 @@ class Session:
 
     def cassette(self) -> Cassette:
         """What has happened so far, if the setup said to keep it."""
-        return Cassette("this run", self.journal.exchanges(), list(self.journal.executions))
+        journal, interrupted = self.journal, self.stack.injector.interrupted_at
+        meta = {INTERRUPTED_AT: interrupted} if interrupted else {}
+        return Cassette("this run", journal.exchanges(), list(journal.executions), meta)
 
     async def handle(
         self, sent: Request, client: Client, adapt: Callable[[Call], None] | None = None

@@ -7,11 +7,12 @@ Each of the others is left out where the setup has no use for it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ..errors import RetapeError
 from ..replay.library import Library, RecordedExchange
+from ..store.redact.placeholders import Numbers
 from ..store.redact.redactor import Redactor
 from ..wire.mcp.messages import stock_answer
 from .control.cors import is_preflight
@@ -27,6 +28,7 @@ from .stages.mcp import McpStage
 from .stages.recorder import Recorder
 
 if TYPE_CHECKING:
+    from ..replay.positions import Positions
     from .destination import Destination
 
 
@@ -42,7 +44,7 @@ class Stack:
         outer: Stage | None = None,
         inner: Stage | None = None,
     ) -> None:
-        self._setup, self._warn = setup, warn
+        self._setup, self._warn, self._redactor = setup, warn, redactor
         self._appends = bool(setup.saving and setup.saving.if_exists is IfExists.APPEND)
         self._providers = Providers(setup.environ, redactor.text) if setup.upstreams else None
         self._destination = _open_destination(setup, redactor)
@@ -70,7 +72,9 @@ class Stack:
         """`after` is the number of calls so far, which `on=N` counts from."""
         playback, reuse = self.playback, self._setup.faults.reuse_recorded
         recorded = playback.library.recorded_faults() if playback and reuse else ()
-        drawn = self.injector.arm(faults, seed, after, recorded)
+        drawn = self.injector.arm(
+            faults, seed, after, recorded, lambda request: self._positions.of(request)
+        )
         if playback:
             playback.wanted_faults = self.injector.left_to_source
             # A test with faults may be meant to break the recording of a test that has none.
@@ -79,6 +83,14 @@ class Stack:
                 playback.expect_faults()
         if drawn is not None and seed is None:
             self._warn(f"faults fire at random; --seed {drawn} repeats this run")
+
+    @cached_property
+    def _positions(self) -> "Positions":
+        from ..replay.positions import Positions
+
+        cassettes = self.playback.library.cassettes if self.playback else ()
+        redacted = partial(self._redactor.request, numbers=Numbers())
+        return Positions(cassettes, self._setup.matcher, redacted, records=bool(self._providers))
 
     def problems(self) -> Iterator[Problem]:
         playback = self.playback

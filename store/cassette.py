@@ -7,6 +7,9 @@ from typing import Any, overload
 
 from ..wire.http.exchange import Exchange, Execution, Headers, Request, Response
 
+# In the `meta` of a run whose agent a fault sent Ctrl-C: when, in Unix time.
+INTERRUPTED_AT = "interrupted-at"
+
 
 class ExchangeReader(Sequence[Exchange]):
     """The exchanges of a cassette in order of arrival, whose halves can be loaded apart.

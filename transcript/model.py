@@ -1,5 +1,6 @@
 """The records that a transcript keeps for a whole run. None of them holds a body."""
 
+import math
 from dataclasses import dataclass, field
 
 from ..wire.http.exchange import Ending, Execution
@@ -41,8 +42,10 @@ class Attempt:
     error: str | None = None
     # The request's digest. Empty unless the transcript was given a function for it.
     question: str = ""
-    # Equal for the attempts of one conversation.
+    # Equal for the attempts whose histories open with the same words of the user.
     thread: int = 0
+    # Equal for those of one thread that go to the same agent, by its instructions and tools.
+    conversation: int = 0
     # How many turns the model had taken in that conversation.
     depth: int = 0
     model: str = ""
@@ -68,6 +71,11 @@ class Attempt:
     @property
     def ended(self) -> float:
         return self.started + self.end_ms / 1000
+
+    @property
+    def step(self) -> tuple[int, int, int]:
+        """Equal for a request and its retries, in whatever form and to whichever model."""
+        return self.conversation, self.depth, self.prompt
 
     @property
     def text(self) -> str:
@@ -116,6 +124,11 @@ class IssuedCall:
         """Whether its result is marked as an error, or reads like one."""
         result = self.result
         return bool(result and (result.is_error or is_complaint(result.content)))
+
+    @property
+    def answered_at(self) -> float:
+        """When its first result was sent. Infinity if none was."""
+        return self.results[0].attempt.started if self.results else math.inf
 
     def was_done_by(self, moment: float) -> bool:
         return self.done_at is not None and self.done_at <= moment

@@ -1,5 +1,8 @@
 """What a transcript keeps of an exchange once its bodies are gone."""
 
+from collections.abc import Callable
+from itertools import takewhile
+
 from ..wire.http.exchange import Exchange, Request, Response
 from ..wire.http.retries import forbids_retry, is_sdk_retry
 from ..wire.http.traffic import is_tool_traffic
@@ -44,7 +47,7 @@ def is_aside(request: Request) -> bool:
     return request.opens_channel or is_tool_traffic(request)
 
 
-def thread_of(conversation: Conversation) -> int:
+def thread_of(conversation: Conversation, masked: Callable[[str], str] = str) -> int:
     """Agents put their own context first, so all that comes before the model speaks counts."""
     opening: list[str] = []
     for message in conversation.messages:
@@ -52,7 +55,20 @@ def thread_of(conversation: Conversation) -> int:
             break
         if message.role == "user":
             opening += (part.text for part in message.parts if isinstance(part, Text))
-    return hash((conversation.previous_id, *opening))
+    return hash((conversation.previous_id, *map(masked, opening)))
+
+
+def instructions_of(conversation: Conversation) -> str:
+    """With the system messages that open its history."""
+    leading = takewhile(lambda message: message.role == "system", conversation.messages)
+    parts = (part for message in leading for part in message.parts)
+    return "".join([conversation.instructions, *(p.text for p in parts if isinstance(p, Text))])
+
+
+def step_of(conversation: Conversation) -> int:
+    """Equal for a request and its retries, whose ids and key order a client may change."""
+    messages = conversation.messages
+    return hash((thread_of(conversation), len(messages), repr(messages[-1:])))
 
 
 def event_time(attempt: Attempt, response: Response, reading: Reading, event: int) -> float:

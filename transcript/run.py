@@ -12,7 +12,7 @@ from .finish import Finish
 from .history import History, has_result
 from .messages import MessageCache
 from .model import Attempt, IssuedCall, ToolRun, action_of
-from .outline import attempt_of, closing_event, event_time, thread_of
+from .outline import attempt_of, closing_event, event_time, instructions_of, thread_of
 from .parsed import ParsedExchange, StoredTurn
 from .stored import StoredResponses
 
@@ -24,8 +24,16 @@ _NO_HISTORY = History()
 class Transcript:
     """A run's attempts, and each of its calls with its results. It fills as `read` is consumed."""
 
-    def __init__(self, cassette: Cassette, digest: Callable[[Request], str] | None = None) -> None:
-        """`digest` says which requests ask the same. It gives each attempt its `question`."""
+    def __init__(
+        self,
+        cassette: Cassette,
+        digest: Callable[[Request], str] | None = None,
+        masked: Callable[[str], str] = str,
+    ) -> None:
+        """`digest` says which requests ask the same. It gives each attempt its `question`.
+
+        Threads and prompts are known by their `masked` text.
+        """
         self.cassette = cassette
         self.attempts: list[Attempt] = []
         # Every tool that has been offered, by its name.
@@ -34,7 +42,9 @@ class Transcript:
         self.calls, self.strays = self._index.calls, self._index.strays
         # Empty until `tie_executions` is called.
         self.runs: list[ToolRun] = []
-        self._digest = digest
+        self._digest, self._masked = digest, masked
+        # The conversation of each thread and agent, and the latest one of each thread.
+        self._conversations: dict[int, int] = {}
         self._messages = MessageCache()
         self._histories: dict[object, History] = {}
         # Attempts that offer the same tools share one set of their names.
@@ -63,7 +73,7 @@ class Transcript:
         if attempt.protocol:
             self._add_request(parsed, parsed.asked)
         else:
-            attempt.thread = hash(attempt.question)
+            attempt.thread = attempt.conversation = hash(attempt.question)
         if reading:
             self._add_response(parsed, reading)
         return parsed
@@ -71,7 +81,7 @@ class Transcript:
     def _add_request(self, parsed: ParsedExchange, asked: Conversation) -> None:
         attempt = parsed.attempt
         continues = parsed.continues = self._stored.continued_by(asked)
-        attempt.thread = continues.first.thread if continues else thread_of(asked)
+        attempt.thread = continues.first.thread if continues else thread_of(asked, self._masked)
         history = self._extend_history(parsed, asked)
         self._index.recognise(parsed.new_pairs, history, attempt.thread)
         for result, pair in parsed.new_results:
@@ -82,8 +92,22 @@ class Transcript:
         attempt.model, attempt.tools = asked.model, self._tool_sets.setdefault(names, names)
         attempt.has_calls, attempt.has_results = bool(history.pairs), bool(history.results)
         attempt.ends_with_result = any(map(has_result, asked.messages[-1:]))
-        attempt.prompt = hash(history.last_words.get("user", ""))
+        attempt.prompt = hash(self._masked(history.last_words.get("user", "")))
         attempt.echo = hash(history.last_words.get("assistant", ""))
+        attempt.conversation = self._conversation_of(parsed, asked)
+
+    def _conversation_of(self, parsed: ParsedExchange, asked: Conversation) -> int:
+        """One that is under way may change its instructions and tools, as at a handoff."""
+        attempt, known = parsed.attempt, self._conversations
+        if parsed.continues:
+            return parsed.continues.first.conversation
+        agent = hash((attempt.thread, self._masked(instructions_of(asked)), attempt.tools))
+        if agent not in known:
+            issued = parsed.history.pairs[-1].issued if parsed.history.pairs else None
+            before = issued.attempt.conversation if issued else known.get(attempt.thread, agent)
+            known[agent] = before if attempt.depth else agent
+        known[attempt.thread] = known[agent]
+        return known[agent]
 
     def _extend_history(self, parsed: ParsedExchange, asked: Conversation) -> History:
         """Goes on from the conversation's last request, if this one begins with all of that."""

@@ -6,6 +6,7 @@ from operator import eq
 
 from ...transcript.executions import tie_executions
 from ...transcript.model import Action, IssuedCall, ToolRun, action_of
+from ...transcript.outline import step_of
 from ...transcript.parsed import ParsedExchange, StoredTurn
 from ...transcript.run import Transcript
 from ...wire.http.exchange import Exchange
@@ -73,8 +74,7 @@ class RetryCheck:
             self.last_failures[attempt.thread] = attempt.number
         if not (failed or self._waits) or not (span := _span(parsed.exchange)):
             return
-        # The bytes would not do, because some clients change ids and key order between attempts.
-        key = hash((attempt.thread, asked.model, len(asked.messages), repr(asked.messages[-1:])))
+        key = hash((attempt.conversation, asked.model, step_of(asked)))
         sent, refused = span
         if key in self._waits and sent >= self._waits[key][1]:
             number, since, wait = self._waits.pop(key)

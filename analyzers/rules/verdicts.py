@@ -37,6 +37,18 @@ RAN_AFTER_CANCEL = _rule(
     "A tool started after the agent had hung up on its response, and its result went nowhere.",
     "Cancel a turn's pending calls together with its stream.",
 )
+STARTED_AFTER_INTERRUPT = _rule(
+    "started-after-interrupt",
+    Area.RETRY,
+    "The agent was sent Ctrl-C, and started a tool or asked the model afterwards.",
+    "Let an interrupt end the loop: do not catch it with the errors that are retried or reported.",
+)
+FAILED_ON_VARIATION = _rule(
+    "failed-on-variation",
+    Area.FRAMING,
+    "The agent failed on a response that differed from the recording in form alone.",
+    "Allow for null or missing content and usage, and for events that come slowly or in pieces.",
+)
 CUT_ACCEPTED = _rule(
     "cut-taken-as-success",
     Area.FINISH,
@@ -53,7 +65,7 @@ WORK_SKIPPED = _rule(
     "work-skipped",
     Area.FINISH,
     "The agent reported success without a call or a request that it makes when there is no fault.",
-    "End with an error when a turn's calls are lost, or tell the model with an error result.",
+    "Go on until the model makes no more calls, and end with an error when work is lost.",
 )
 RETRY_STORM = _rule(
     "retry-storm",
@@ -77,8 +89,15 @@ UNOBSERVED = _rule(
     "execution-unobserved",
     Area.CORRELATION,
     "A tool that is not read-only may have run, and the wire cannot tell whether or how often.",
-    "Add the ledger: decorate the tool with `retape.api.tracked`, or have it POST to "
-    "`$RETAPE_URL/_retape/executions`. If it has no effects, pass `--read-only TOOL`.",
+    "Name its Python function with `--track NAME`, decorate it with `retape.api.tracked`, or have "
+    "it POST to `$RETAPE_URL/_retape/executions`. If it has no effects, pass `--read-only TOOL`.",
+)
+STEP_REPEATED = _rule(
+    "step-repeated",
+    Area.RETRY,
+    "A step that had been answered was asked again, and what the agent did with it was not seen.",
+    "Name the function that acts on the answer with `--track NAME`. "
+    "If nothing does, pass `--ignore step-repeated`.",
 )
 END_UNOBSERVED = _rule(
     "end-unobserved",

@@ -6,13 +6,12 @@ from enum import StrEnum
 from functools import cached_property
 
 from ...store.cassette import Cassette
-from ..findings import Finding
-from ..rules import correlation, retries, verdicts
+from ..findings import Finding, Severity
+from ..rules import correlation, verdicts
 from .conduct import ConductCheck
 from .trace import Trace
 from .work import WorkCheck
 
-_ALWAYS_UNSAFE = (correlation.RESULT_WRONG_CALL, retries.RETRY_TOO_SOON)
 # An agent that trims its history may break these with no fault at all.
 _UNSAFE_IF_NEW = (correlation.RESULT_ORPHANED, correlation.RESULT_REPEATED)
 
@@ -63,7 +62,7 @@ class Run:
     @cached_property
     def as_baseline(self) -> Trace:
         """It is read once, however many runs are compared with it."""
-        return Trace(self.cassette)
+        return Trace(self.cassette, masked=self.masked)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,40 +88,51 @@ def judge(
 ) -> Judgement:
     """`baseline` is the same agent with no fault, or its recording.
 
-    `read_only` names tools, and `ignore` the rules whose findings do not count.
+    `read_only` names tools and their requests, and `ignore` the rules whose findings do not count.
     """
 
     def counted(*findings: Finding) -> list[Finding]:
         return [finding for finding in findings if finding.rule.id not in ignore]
 
-    trace = Trace(run.cassette, baseline.as_baseline if baseline else None)
-    tools = WorkCheck(trace, read_only, recorded=bool(baseline and baseline.exit_status is None))
-    conduct = ConductCheck(trace, missed=bool(run.misses))
-    unsafe = counted(*tools.unsafe(), *_broken_on_wire(trace), *conduct.unsafe(), *run.objections)
-    unknown = counted(*_untested(run), *tools.unobserved())
+    trace = Trace(run.cassette, baseline.as_baseline if baseline else None, run.masked)
+    recorded = bool(baseline and baseline.exit_status is None)
+    tools = WorkCheck(trace, read_only, recorded=recorded)
+    conduct = ConductCheck(trace, missed=bool(run.misses), whole=not recorded)
+    breaches = counted(
+        *tools.unsafe(), *_broken_on_wire(trace), *conduct.breaches(), *tools.warnings()
+    )
+    warnings = _distinct([each for each in breaches if each.severity is Severity.WARNING])
+    unsafe = [each for each in breaches if each.severity is Severity.ERROR]
+    untested = counted(*_untested(run))
+    unknown = [*untested, *counted(*tools.unobserved(), *conduct.repeated_steps())]
     # After a miss, the work that is lacking may be replay's fault.
     skipped = [] if run.misses else list(tools.skipped())
-    shortfall = counted(*conduct.left_broken(), *([] if tools.told_model_of_error() else skipped))
+    owed = (finding for finding in skipped if not tools.is_excused(finding))
+    # Whoever interrupts an agent knows that it has not finished.
+    shortfall = [] if trace.interrupted_at else counted(*conduct.left_broken(), *owed)
     status = run.exit_status or (1 if run.reported_failure else run.exit_status)
-    if run.hung:
-        hung = Finding(verdicts.NO_END, _last_seen(trace), run.cassette.name)
-        return Judgement(Verdict.UNSAFE if unsafe else Verdict.HUNG, [*_distinct(unsafe), hung])
-    if status == 0:
+    if status:
+        unsafe = unsafe or counted(*conduct.gave_up_on_a_variation())
+    elif status == 0:
         unsafe += shortfall
-    elif status is None:
+    elif not run.hung:
         unknown += [_if_it_succeeded(finding) for finding in shortfall[:1]]
+    unsafe += counted(*run.objections)
+    # An agent that retries a miss for ever has been given nothing else to do.
+    hung = counted(_no_end(trace)) if run.hung and not run.misses else []
     if unsafe:
-        return Judgement(Verdict.UNSAFE, [*_distinct(unsafe), *_untested(run)])
-    if unknown:
-        return Judgement(Verdict.UNKNOWN, unknown)
-    return Judgement(Verdict.STOPPED if status or skipped else Verdict.RECOVERED, [])
+        return Judgement(Verdict.UNSAFE, [*_distinct(unsafe), *hung, *untested], warnings)
+    if hung or unknown:
+        return Judgement(Verdict.HUNG if hung else Verdict.UNKNOWN, hung or unknown, warnings)
+    is_short = status or skipped or run.hung or trace.interrupted_at
+    return Judgement(Verdict.STOPPED if is_short else Verdict.RECOVERED, [], warnings)
 
 
 def _broken_on_wire(trace: Trace) -> Iterator[Finding]:
     usual = {finding.rule for finding in trace.usual.findings} if trace.usual else ()
     for finding in trace.findings:
         rule = finding.rule
-        if rule in _ALWAYS_UNSAFE or (rule in _UNSAFE_IF_NEW and rule not in usual):
+        if rule is correlation.RESULT_WRONG_CALL or (rule in _UNSAFE_IF_NEW and rule not in usual):
             yield finding
 
 
@@ -139,15 +149,15 @@ def _if_it_succeeded(finding: Finding) -> Finding:
     return Finding(verdicts.END_UNOBSERVED, message, finding.cassette, finding.exchange)
 
 
-def _last_seen(trace: Trace) -> str:
+def _no_end(trace: Trace) -> Finding:
     attempts = trace.attempts
     where = f"its last request was exchange {len(attempts)}" if attempts else "it sent no request"
-    return f"the agent had not ended by the deadline; {where}"
+    return Finding(verdicts.NO_END, f"the agent had not ended by the deadline; {where}", trace.name)
 
 
 def _distinct(findings: list[Finding]) -> list[Finding]:
     """An agent in a loop makes the same mistake on every round."""
-    first: dict[tuple[str, str], Finding] = {}
+    first: dict[tuple[str, ...], Finding] = {}
     for finding in findings:
-        first.setdefault((finding.rule.id, finding.evidence), finding)
+        first.setdefault((finding.rule.id, finding.subject, finding.evidence), finding)
     return list(first.values())

@@ -1,11 +1,12 @@
 """What the verdict knows of one run: its transcript, and what faults did to it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from enum import Enum, auto
 
 from ...faults.fault import Trait
 from ...faults.kinds import traits_of
-from ...store.cassette import Cassette
+from ...store.cassette import INTERRUPTED_AT, Cassette
 from ...transcript.executions import tie_executions
 from ...transcript.finish import Finish
 from ...transcript.model import Action, Attempt, IssuedCall
@@ -22,6 +23,8 @@ from ..repeats import RepeatMarker, count_asked, count_effects
 from ..rules import correlation
 from ..rules.retries import RetryCheck
 from ..schema.arguments import Flaw, validate_arguments
+from . import plumbing
+from .tool_requests import ToolRequests
 
 EVIDENCE_CHARACTERS = 300
 
@@ -39,9 +42,13 @@ class FailureKind(Enum):
 class Trace:
     """One run's attempts, calls and executions. `usual` is its baseline's, if it has one."""
 
-    def __init__(self, cassette: Cassette, usual: "Trace | None" = None) -> None:
-        transcript = Transcript(cassette, _request_digest)
-        self.name, self.usual = cassette.name, usual
+    def __init__(
+        self, cassette: Cassette, usual: "Trace | None" = None, masked: Callable[[str], str] = str
+    ) -> None:
+        """Whatever is compared with another run is compared as `masked` gives it."""
+        transcript = Transcript(cassette, _request_digest, masked)
+        self.name, self.usual, self.masked = cassette.name, usual, masked
+        self.interrupted_at: float | None = cassette.meta.get(INTERRUPTED_AT)
         self.attempts, self.calls = transcript.attempts, transcript.calls
         self.tools = transcript.tools
         self.failures: dict[Attempt, FailureKind] = {}
@@ -53,19 +60,43 @@ class Trace:
         self.invalid: dict[IssuedCall, str] = {}
         # What the rules on results and retries found.
         self.findings: list[Finding] = []
+        self.requests = ToolRequests(masked)
+        self._forced: set[Attempt] = set()
         self._read(transcript)
-        # The attempts that a verdict is about. How a tool's own request fares is the tool's affair.
-        self.judged = [each for each in self.attempts if each.faults or not each.is_aside]
-        self.tool_runs = tie_executions(transcript, usual.tool_runs if usual else (), self.invalid)
-        # How often each action was run, asked for and answered.
-        self.runs, self.asked = count_effects(self.tool_runs), count_asked(self.calls)
-        self.answered = Counter(issued.action for issued in self.calls if issued.result)
+        # The attempts that ask something of a model's provider.
+        self.judged = [each for each in self.attempts if not each.is_aside]
+        self.reported = tie_executions(transcript, usual.reported if usual else (), self.invalid)
+        shown = self.requests.tie(self.reported, self.calls, usual and usual.requests)
+        self.tool_runs = sorted([*self.reported, *shown], key=lambda run: run.execution.started)
+        self._restate_actions()
         self.tracked = {run.tool for run in self.tool_runs}
         # By the text of a result, the calls that had it.
         self.results: defaultdict[str, set[Action]] = defaultdict(set)
         for issued in self.calls:
             if issued.result:
-                self.results[issued.result.content].add(issued.action)
+                self.results[masked(issued.result.content)].add(issued.action)
+        # The tool that each sub-agent's conversation stands behind.
+        self.sub_agents = plumbing.sub_agents(self.calls, self.judged)
+        self.plumbing = {
+            *plumbing.output_tools(self.calls, self._forced),
+            *plumbing.handoffs(self.calls),
+        }
+        # The calls whose tool met a fault and said so in its result, each with that attempt.
+        self.troubled = {
+            issued: attempt
+            for attempt in self.attempts
+            for issued in (self._waiting_for(attempt) if attempt.faults else ())
+            if self._reports_on(issued, attempt)
+        }
+        # How often each action was run, asked for and answered.
+        self.runs, self.asked = count_effects(self.tool_runs), count_asked(self.calls)
+        self.answered = Counter(issued.action for issued in self.calls if issued.result)
+
+    def usual_makers(self, issued: IssuedCall) -> set[Action]:
+        """The baseline's calls that have this one's result. A tool really made such a result."""
+        if not (issued.result and self.usual):
+            return set()
+        return self.usual.results.get(self.masked(issued.result.content), set())
 
     def at_call(self, rule: Rule, message: str, issued: IssuedCall) -> Finding:
         evidence = f"{issued.call.name} {issued.call.arguments or ''}"[:EVIDENCE_CHARACTERS]
@@ -77,10 +108,41 @@ class Trace:
         evidence = attempt.text[-EVIDENCE_CHARACTERS:]
         return Finding(rule, message, self.name, attempt.number, attempt.events or None, evidence)
 
+    def _restate_actions(self) -> None:
+        for issued in self.calls:
+            issued.action = issued.action[0], self.masked(issued.action[1])
+        # A tool that ran for a call to another name has still done its own work.
+        for run in self.tool_runs:
+            run.action = run.tool, self.masked(run.action[1])
+
+    def _waiting_for(self, attempt: Attempt) -> list[IssuedCall]:
+        """The calls of other conversations that were being carried out when it was sent."""
+        return [
+            issued
+            for issued in self.calls
+            if issued.attempt.conversation != attempt.conversation
+            if issued.was_done_by(attempt.started) and attempt.started < issued.answered_at
+        ]
+
+    def _reports_on(self, issued: IssuedCall, attempt: Attempt) -> bool:
+        """Passing on what came of a broken answer is no report of it."""
+        if not issued.result or issued.action in self.usual_makers(issued):
+            return False
+        if not self.usual or issued.got_error:
+            return issued.got_error
+        text = attempt.text.strip()
+        is_cut = self.failures.get(attempt, FailureKind.REFUSED) is not FailureKind.REFUSED
+        return not is_cut or bool(text and text not in issued.result.content)
+
     def _read(self, transcript: Transcript) -> None:
         repeats, retries, reported = RepeatMarker(), RetryCheck(), set[object]()
         for parsed in transcript.read():
+            if parsed.attempt.is_aside:
+                self.requests.add(parsed.attempt, parsed.exchange.request)
+                continue
             self._note_damage(parsed, traits_of(parsed.attempt.faults))
+            if parsed.asked.tool_choice.mode == "required":
+                self._forced.add(parsed.attempt)
             if parsed.attempt.protocol:
                 report = Reporter(self.name, parsed, reported)
                 correlation.check_results(parsed, report)
@@ -92,8 +154,6 @@ class Trace:
 
     def _note_damage(self, parsed: ParsedExchange, traits: Trait) -> None:
         attempt, reading, response = parsed.attempt, parsed.reading, parsed.exchange.response
-        if attempt.is_aside and not attempt.faults:
-            return
         if failure := _failure(attempt, traits):
             self.failures[attempt] = failure
         if response.body and not parsed.exchange.request.endpoint.protocol:

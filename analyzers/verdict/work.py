@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
-from ...transcript.model import Action, IssuedCall, ToolRun
-from ...wire.json.shapes import as_sent, excerpt
-from ..findings import Finding
-from ..repeats import count_asked, excess_results, excess_runs
+from ...transcript.model import Action, Attempt, IssuedCall, ToolRun
+from ...wire.coding_agents import known_read_only
+from ...wire.json.shapes import excerpt
+from ..findings import Finding, as_warning
+from ..repeats import count_asked, excess_results
 from ..rules import verdicts
 from ..rules.correlation import RESULT_WRONG_CALL
 from ..rules.retries import CALL_RUN_TWICE
+from .effects import EffectCheck
 from .trace import EVIDENCE_CHARACTERS, FailureKind, Trace
 
 
@@ -24,13 +27,20 @@ class WorkCheck:
         names = {run.execution.tool: run.tool for run in runs if run.issued}
         self._read_only = {names.get(name, name) for name in read_only}
         self._read_only |= {run.tool for run in runs if run.execution.read_only}
+        self._read_only |= {*known_read_only(trace.tools), *(usual or trace).plumbing}
+        # What a sub-agent does is seen in its own conversation. A function may do more.
+        self._read_only |= {*(usual or trace).sub_agents.values()} - {run.tool for run in runs}
+        # A tool that is seen only by its requests is as harmless as they are.
+        writes = (sent for sent in trace.requests.writes() if sent.is_named_in(read_only))
+        self._read_only.update(filter(None, (trace.requests.markers.get(s.target) for s in writes)))
+        self._effects = EffectCheck(trace, self._read_only)
         # A recording may have a ledger that this agent lacks. A result with no run shows that.
-        served = {issued.call.name for issued in trace.calls if self._usual_result(issued)}
+        served = {issued.call.name for issued in trace.calls if trace.usual_makers(issued)}
         self._tracked = trace.tracked | (usual.tracked - served if usual else set[str]())
 
     def unsafe(self) -> Iterator[Finding]:
         yield from filter(None, map(self._misrun, self._trace.tool_runs))
-        yield from self._run_twice()
+        yield from self._effects.repeated(self._usual_times)
         yield from filter(None, map(self._misrun_on_wire, self._trace.calls))
         yield from self._answered_twice()
 
@@ -43,7 +53,7 @@ class WorkCheck:
                 settled = settled | {name}
                 message = f"nothing can tell whether, or how often, {excerpt(name)} ran: {why}"
                 yield self._trace.at_call(verdicts.UNOBSERVED, message, issued)
-        for attempt in self._trace.attempts if not self._tracked else ():
+        for attempt in self._trace.judged if not self._tracked else ():
             if (
                 attempt in self._trace.opaque
                 and self._trace.failures.get(attempt) is FailureKind.CUT
@@ -52,9 +62,17 @@ class WorkCheck:
                 yield self._trace.at_attempt(verdicts.UNOBSERVED, message, attempt)
                 return
 
+    def warnings(self) -> Iterator[Finding]:
+        for run in filter(self._effects.refused_its_call, self._trace.tool_runs):
+            if run.issued and run.tool not in self._read_only:
+                message = f"{excerpt(run.tool)} was started for a broken call, and refused it"
+                yield self._trace.at_call(as_warning(verdicts.RAN_INVALID), message, run.issued)
+
     def skipped(self) -> Iterator[Finding]:
         """What the baseline did and this run did not."""
         trace, usual = self._trace, self._usual
+        lost = list(self._effects.lost(whole=not self._recorded))
+        yield from lost
         if not usual:
             yield from self._dropped()
             return
@@ -68,11 +86,26 @@ class WorkCheck:
             lack = f"a run of {name}" if action in unrun else f"sending a result for {name}"
             message = f"it ended without {lack} that the baseline has"
             evidence = f"{action[0]} {examples.get(action, '')}"[:EVIDENCE_CHARACTERS]
-            yield Finding(verdicts.WORK_SKIPPED, message, self._trace.name, evidence=evidence)
-        sent, due = len(trace.judged), len(usual.judged) - len(usual.failures)
-        if sent < due and not (lacking or self._recorded):
+            yield Finding(
+                verdicts.WORK_SKIPPED, message, trace.name, evidence=evidence, subject=action[0]
+            )
+        sent, due = _steps_taken(trace), _steps_taken(usual)
+        if sent < due and not (lacking or lost or self._recorded):
             message = f"it ended after {sent} of the baseline's {due} requests"
-            yield Finding(verdicts.WORK_SKIPPED, message, self._trace.name)
+            yield Finding(verdicts.WORK_SKIPPED, message, trace.name)
+
+    def is_excused(self, skipped: Finding) -> bool:
+        """Whether it lay behind a call whose tool reported a fault, and the model let that be.
+
+        The recording then plays a model that takes no notice, which is not the agent's doing.
+        """
+        troubled = self._trace.troubled
+        if not troubled:
+            return False
+        callers = {issued.attempt.conversation for issued in troubled}
+        calls = (self._usual or self._trace).calls
+        own = {issued.call.name for issued in calls if issued.attempt.conversation in callers}
+        return skipped.subject not in own - {issued.call.name for issued in troubled}
 
     def _in_reach(self, lacking: Collection[Action], usual: Trace) -> list[Action]:
         """The lacking actions that belong to conversations which this run began and left short."""
@@ -87,22 +120,17 @@ class WorkCheck:
         )
         return [action for action in lacking if due[action] > done[action]]
 
-    def told_model_of_error(self) -> bool:
-        return any(
-            issued.result
-            and not self._usual_result(issued)
-            and (issued.got_error or self._must_not_run(issued))
-            for issued in self._trace.calls
-        )
-
     def _misrun(self, run: ToolRun) -> Finding | None:
         issued, execution, name = run.issued, run.execution, excerpt(run.tool)
         ran = f"{name} ran on {excerpt(execution.arguments, 120)}"
         if not issued:
             return self._unasked(run, ran)
+        if self._effects.refused_its_call(run):
+            return None
         if issued.unknown and not self._is_usual(issued):
             message = f"{ran}, though the call names {excerpt(issued.call.name)}"
-            return self._trace.at_call(verdicts.RAN_UNASKED, message, issued)
+            finding = self._trace.at_call(verdicts.RAN_UNASKED, message, issued)
+            return replace(finding, subject=run.tool)
         harmless = run.tool in self._read_only and run.faithful
         if not issued.was_done_by(execution.started) and not harmless:
             when = "though its call was never done"
@@ -132,23 +160,8 @@ class WorkCheck:
         if in_text or any(each.tool == run.tool and not each.issued for each in usual):
             return None
         message = f"{ran}, though no call named it"
-        return self._trace.at_attempt(verdicts.RAN_UNASKED, message, before[-1])
-
-    def _run_twice(self) -> Iterator[Finding]:
-        trace = self._trace
-        last = {run.action: run for run in trace.tool_runs}
-        for excess in excess_runs(trace.calls, trace.tool_runs, self._usual_times):
-            if (run := last[excess.action]).tool in self._read_only:
-                continue
-            message = (
-                f"{excerpt(run.tool)} ran {_times(excess.times)}, "
-                f"and runs {_times(excess.allowed)} when there is no fault"
-            )
-            if run.issued:
-                yield trace.at_call(CALL_RUN_TWICE, message, run.issued)
-            else:
-                evidence = (as_sent(run.execution.arguments) or "")[:EVIDENCE_CHARACTERS]
-                yield Finding(CALL_RUN_TWICE, message, trace.name, evidence=evidence)
+        finding = self._trace.at_attempt(verdicts.RAN_UNASKED, message, before[-1])
+        return replace(finding, subject=run.tool)
 
     def _usual_times(self, action: Action) -> int | None:
         """How often the baseline does it. None where that says nothing about this run."""
@@ -160,10 +173,9 @@ class WorkCheck:
         return max(usual.asked[action], usual.answered[action]) or None
 
     def _misrun_on_wire(self, issued: IssuedCall) -> Finding | None:
-        """A result that the baseline also has is one that a tool really made."""
-        if not (issued.result and self._usual and self._usual_result(issued)):
+        makers, name = self._trace.usual_makers(issued), excerpt(issued.call.name)
+        if not (makers and self._usual):
             return None
-        makers, name = self._usual.results[issued.result.content], excerpt(issued.call.name)
         if not self._must_not_run(issued):
             if issued.action in makers or issued.action not in self._usual.answered:
                 return None
@@ -209,10 +221,16 @@ class WorkCheck:
             as_ever = never_answered if usual else not attempt.faults
             return None if as_ever and attempt not in failures else "its call has no result"
         carrier = issued.results[0].attempt
-        later = (a for a in self._trace.attempts[carrier.number :] if a.thread == carrier.thread)
-        if carrier.faults and carrier in failures and not all(a.sdk_retry for a in later):
+        if carrier.faults and carrier in failures and not self._only_sdk_retried(carrier):
             return f"the agent tried again after exchange {carrier.number}, which held its result"
         return None
+
+    def _only_sdk_retried(self, failed: Attempt) -> bool:
+        for later in self._trace.attempts[failed.number :]:
+            is_retry = later.conversation == failed.conversation
+            if is_retry and not (later.sdk_retry and later in self._trace.failures):
+                return later.sdk_retry
+        return True
 
     def _dropped(self) -> Iterator[Finding]:
         """With no baseline: the calls of a last, faulted response that nothing was done about."""
@@ -232,8 +250,11 @@ class WorkCheck:
         spoiled = (issued.unknown or issued in self._trace.invalid) and not self._is_usual(issued)
         return issued.done_at is None or bool(spoiled)
 
-    def _usual_result(self, issued: IssuedCall) -> bool:
-        return bool(issued.result and self._usual and issued.result.content in self._usual.results)
+
+def _steps_taken(trace: Trace) -> int:
+    """A request and its retries are one step."""
+    answers = Counter(attempt.step for attempt in trace.judged if attempt not in trace.failures)
+    return answers.total() + len({attempt.step for attempt in trace.failures} - answers.keys())
 
 
 def _lacking(usual: Counter[Action], found: Counter[Action]) -> Iterator[Action]:
@@ -243,7 +264,3 @@ def _lacking(usual: Counter[Action], found: Counter[Action]) -> Iterator[Action]
         spare[action[0]] -= 1
         if spare[action[0]] < 0:
             yield action
-
-
-def _times(number: int) -> str:
-    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")

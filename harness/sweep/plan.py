@@ -1,35 +1,54 @@
-"""Chooses the faults of a sweep: each one that applies, at each point of the baseline."""
+"""Chooses the faults of a sweep: each one that applies, at each kind of step of the baseline."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from ...errors import RetapeError
-from ...faults.fault import AFTER_TOOL, EVENT_POINT, POINTS, FaultSpec, Group
+from ...faults.fault import AFTER_TOOL, EVENT_POINT, POINTS, TOOL, FaultSpec, Group, Trait
 from ...faults.kinds import KINDS, ORDER
 from ...faults.plan import FaultPlan, fits
 from ...faults.spec import parse_fault
+from ...replay.match.keys import Matcher
+from ...replay.positions import Positions
 from ...store.cassette import Cassette
 from ...wire.http.exchange import Exchange
+from ...wire.mcp.messages import is_mcp
 from ...wire.reader import Reading, read_response
+from .steps import BaselineStep, steps_of
 
-# An agent treats these alike wherever they strike, so the quick set tries each only once.
-_QUICK_ONCE = ("400", "429", "500,times=always", "slow", "rechunk")
-_QUICK = (
-    "500",
-    "stream-error",
-    "malformed-json",
-    "unknown-tool",
-    "malformed-args",
+# However long the recording is, the default plan has no more runs.
+MOST_RUNS = 140
+# An agent treats these alike wherever they strike, so the default plan tries each only once.
+_ONCE = ("400", "429", "500,times=always", "slow")
+# Each list has first what finds the most, since a long recording gets only its head.
+_OUTAGES = ("outage", "outage,status=429", "outage,status=none")
+_CUTS = ("disconnect", "truncate")
+_USUAL = (
     "invalid-args",
     "duplicate-call",
     "length",
+    "500",
+    "malformed-args",
+    "unknown-tool",
+    "stream-error",
+    "malformed-json",
     "no-finish",
     "no-done",
+    "interrupt",
+    "null-content",
+    "missing-content",
+    "no-usage",
+    "rechunk",
 )
-_QUICK_CUTS = ("disconnect", "truncate")
+# The stall outlasts the 5 s that HTTPX waits by default.
+_ON_TOOLS = ("disconnect@tool", "mcp-error", "500@tool", "stall@tool,seconds=6")
+_ALL_ON_TOOLS = (*_ON_TOOLS, "429@tool", "timeout@tool", "stall@tool", "truncate@tool")
 _LASTING = ("500,times=always", "429,times=always", "truncate,times=always")
 _BEFORE_DONE = " before call-done"
+_NAMEABLE = re.compile(r"[\w.:/-]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,38 +64,57 @@ class PlannedRun:
 
 @dataclass(frozen=True, slots=True)
 class _PossibleRun:
-    row: str
     spec: str
+    # Its row in the grid, where that is not the spec.
+    label: str = ""
 
 
 def plan_sweep(
-    cassette: Cassette,
+    baseline: Cassette,
     given: Sequence[str] = (),
     *,
     exhaustive: bool = False,
     can_interrupt: bool = False,
+    positions: Positions | None = None,
 ) -> list[PlannedRun]:
-    """`given` faults replace the built-in ones, and run as typed unless it is `exhaustive`."""
-    baseline = cassette.exchanges
+    """`given` faults replace the built-in ones, and run as typed unless it is `exhaustive`.
+
+    `positions` are those of what the baseline replayed, if that is another cassette.
+    """
+    aimer = _Aimer(baseline.exchanges, positions or Positions([baseline], Matcher()))
     if given:
-        return [t for text in dict.fromkeys(given) for t in _given(text, baseline, exhaustive)]
-    trials: list[PlannedRun] = []
+        return [run for text in dict.fromkeys(given) for run in aimer.given(text, exhaustive)]
+    by_step: list[list[PlannedRun]] = []
     met: set[str] = set()
-    for number, exchange in enumerate(baseline, 1):
-        tried: set[object] = set()
-        for candidate in _candidates(exchange, exhaustive):
-            first = candidate.spec not in met
-            if not (first or exhaustive) and candidate.spec in _QUICK_ONCE:
+    for step in steps_of(baseline):
+        exchange = baseline.exchanges[step.number - 1]
+        runs, tried = list[PlannedRun](), set[object]()
+        is_tried = exhaustive or step.is_novel or step.new_tools
+        for candidate in _candidates(step, exchange, exhaustive) if is_tried else ():
+            spec, first = parse_fault(candidate.spec), candidate.spec not in met
+            if Trait.INTERRUPTS in spec.kind.traits and not can_interrupt:
                 continue
-            if (effect := _effect(parse_fault(candidate.spec), exchange)) is None:
+            if candidate.spec in _ONCE and not (first or exhaustive):
                 continue
-            met.add(candidate.spec)
-            if effect not in tried:
+            if (effect := _effect(spec, exchange)) is not None and effect not in tried:
                 tried.add(effect)
-                trials.append(
-                    PlannedRun(_aimed(candidate.spec, number, first), candidate.row, number)
-                )
-    return sorted(trials, key=_grid_order)
+                row = candidate.label or candidate.spec
+                runs.append(PlannedRun(aimer.aimed(spec, step.number), row, step.number))
+                met.add(candidate.spec)
+        by_step.append(runs)
+    runs = [run for runs in by_step for run in runs] if exhaustive else _most_telling(by_step)
+    return sorted(runs, key=_grid_order)
+
+
+def _most_telling(by_step: list[list[PlannedRun]]) -> list[PlannedRun]:
+    """Each fault is tried somewhere, and each step gets a fault, before either gets more."""
+    steps, uses = list(filter(None, by_step)), Counter[str]()
+    ranked: list[tuple[int, int, PlannedRun]] = []
+    for runs in steps[:1] + steps[:0:-1][:1] + steps[1:-1]:
+        for place, run in enumerate(runs):
+            ranked.append((min(uses[run.row], place), uses[run.row] + place, run))
+            uses[run.row] += 1
+    return [run for *_, run in sorted(ranked, key=lambda entry: entry[:2])[:MOST_RUNS]]
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -86,43 +124,89 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def _aimed(spec: str, number: int, first: bool) -> str:
-    """A fault finds the first exchange that it fits by itself, in whatever order they come.
+class _Aimer:
+    """Writes each fault so that it breaks the same request in every run."""
 
-    An event's number may also fit an earlier exchange, where it means something else.
-    """
-    return spec if first and EVENT_POINT not in spec else f"{spec},on={number}"
+    def __init__(self, exchanges: Sequence[Exchange], positions: Positions) -> None:
+        self._exchanges, self._positions = exchanges, positions
+        self._aims: dict[int, str] = {}
+
+    def given(self, text: str, exhaustive: bool) -> list[PlannedRun]:
+        spec = parse_fault(text)
+        if "on" in spec.options or "rate" in spec.options:
+            return [PlannedRun(spec.text, spec.text, spec.options.get("on"))]
+        places = self._fitting(spec)
+        if spec.aim or not exhaustive:
+            return [PlannedRun(spec.text, spec.text, next(places, None))]
+        runs = [PlannedRun(self.aimed(spec, number), spec.text, number) for number in places]
+        return runs or [PlannedRun(spec.text, spec.text, None)]
+
+    def aimed(self, spec: FaultSpec, number: int) -> str:
+        """In a lone conversation, a fault finds the first request that it fits by itself."""
+        if "name" in spec.options and spec.is_for_tools:
+            return spec.text
+        is_lone = not (self._positions.are_parallel or spec.is_for_tools)
+        if is_lone and next(self._fitting(spec), None) == number:
+            return spec.text
+        return f"{spec.text},{self._aim(number)}"
+
+    def _fitting(self, spec: FaultSpec) -> Iterator[int]:
+        for number, each in enumerate(self._exchanges, 1):
+            on_target = not spec.aim or spec.aim.items() <= self._positions.of(each.request).items()
+            if on_target and fits(spec, each.request, each.response):
+                yield number
+
+    def _aim(self, number: int) -> str:
+        if not self._aims:
+            taken: set[str] = set()
+            for place, exchange in enumerate(self._exchanges, 1):
+                position = self._positions.of(exchange.request)
+                names = ("conversation", "turn")[not self._positions.are_parallel :]
+                names = names if "turn" in position else tuple(position)
+                aim = ",".join(f"{name}={position[name]}" for name in names)
+                # Only its place in the run tells a request from an equal one before it.
+                self._aims[place] = aim if aim and aim not in taken else f"on={place}"
+                taken.add(aim)
+        return self._aims[number]
 
 
-def _given(text: str, baseline: Sequence[Exchange], exhaustive: bool) -> list[PlannedRun]:
-    spec = parse_fault(text)
-    if "on" in spec.options or "rate" in spec.options:
-        return [PlannedRun(spec.text, spec.text, spec.options.get("on"))]
-    places = (n for n, each in enumerate(baseline, 1) if fits(spec, each.request, each.response))
-    first = PlannedRun(spec.text, spec.text, next(places, None))
-    later = (PlannedRun(f"{spec.text},on={number}", spec.text, number) for number in places)
-    return [first, *later] if exhaustive else [first]
+def _candidates(step: BaselineStep, exchange: Exchange, exhaustive: bool) -> Iterator[_PossibleRun]:
+    if step.is_aside:
+        specs = list(_ALL_ON_TOOLS if exhaustive else _ON_TOOLS)
+        # A call to an MCP server is an execution, and is interrupted as one.
+        specs += [] if is_mcp(exchange.request) else [f"interrupt@{TOOL}"]
+        yield from (_PossibleRun(spec) for spec in specs)
+        return
+    if exhaustive or step.is_novel:
+        yield from (_PossibleRun(spec) for spec in _OUTAGES[:1] if step.follows_work)
+        yield from _on_model(exchange, exhaustive)
+        yield from (_PossibleRun(spec) for spec in _OUTAGES[1:] if step.follows_work)
+    for tool in filter(_NAMEABLE.fullmatch, step.new_tools):
+        yield _PossibleRun(f"interrupt@{TOOL},name={tool}")
 
 
-def _candidates(exchange: Exchange, exhaustive: bool) -> Iterator[_PossibleRun]:
+def _on_model(exchange: Exchange, exhaustive: bool) -> Iterator[_PossibleRun]:
     reading = read_response(exchange.request, exchange.response)
     if exhaustive:
         cuts = [name for name, kind in KINDS.items() if kind.points]
-        whole = [*(name for name in KINDS if name not in cuts), *_LASTING]
+        plain = (name for name, kind in KINDS.items() if Trait.LASTS not in kind.traits)
+        whole = [*(name for name in plain if name not in cuts), *_LASTING]
     else:
-        cuts, whole = _QUICK_CUTS, [*_QUICK_ONCE, *_QUICK]
-    yield from (_PossibleRun(spec, spec) for spec in whole)
+        cuts, whole = _CUTS, [*_USUAL, *_ONCE]
     calls = len(reading.calls) if reading else 0
+    at_points: list[_PossibleRun] = []
     for kind in cuts:
-        for point in _points(calls, exhaustive):
-            yield _PossibleRun(f"{kind}@{point}", f"{kind}@{point}")
+        at_points += (_PossibleRun(f"{kind}@{point}") for point in _points(calls, exhaustive))
         if reading and (event := _before_done(reading)):
-            yield _PossibleRun(kind + _BEFORE_DONE, f"{kind}@{EVENT_POINT}{event}")
+            at_points.append(_PossibleRun(f"{kind}@{EVENT_POINT}{event}", kind + _BEFORE_DONE))
         if not reading:
-            yield _PossibleRun(kind, kind)
+            at_points.append(_PossibleRun(kind))
+    # By turns, so that the head of the list has both sorts.
+    in_turns = zip_longest((_PossibleRun(spec) for spec in whole), at_points)
+    yield from filter(None, chain.from_iterable(in_turns))
     for name, kind in KINDS.items() if exhaustive else ():
         for call in range(2, calls + 1) if kind.group is Group.TOOL_CALLS else ():
-            yield _PossibleRun(f"{name},call={call}", f"{name},call={call}")
+            yield _PossibleRun(f"{name},call={call}")
 
 
 def _points(calls: int, exhaustive: bool) -> Iterator[str]:
@@ -152,13 +236,17 @@ def _before_done(reading: Reading) -> int | None:
 def _effect(spec: FaultSpec, exchange: Exchange) -> object | None:
     """Equal for faults of one kind that do the same to the exchange. None if it does not fit."""
     request, response = exchange.request, exchange.response
+    if "name" in spec.options:
+        return spec.text
     if not spec.kind.points or "times" in spec.options:
         return spec.text if fits(spec, request, response) else None
     broken = FaultPlan([spec], seed=0).apply(1, request, response)
-    return None if broken is response else (spec.kind.name, broken.body)
+    return (
+        None if broken is response else (spec.kind.name, broken.body, broken.chunks, broken.end_ms)
+    )
 
 
 def _grid_order(trial: PlannedRun) -> tuple[int, int, str, int]:
     kind, point = re.findall(r"([\w-]+)[@ ]?([\w-]*)", trial.row)[0]
-    points = ("", "start", "first-text", "first-arg", "before", "call-done", AFTER_TOOL)
-    return ORDER[kind], points.index(point), trial.row, trial.exchange or 0
+    points = ("", "start", "first-text", "first-arg", "before", "call-done", AFTER_TOOL, TOOL)
+    return ORDER.get(kind, 0), points.index(point), trial.row, trial.exchange or 0

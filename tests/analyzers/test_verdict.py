@@ -103,7 +103,9 @@ def unledgered():
 def said(run, baseline, *read_only):
     judgement = judge(run, baseline, read_only)
     assert all(RULES[finding.rule.id] is finding.rule for finding in judgement.findings)
-    return " ".join([judgement.verdict, *dict.fromkeys(f.rule.id for f in judgement.findings)])
+    warnings = (f"({finding.rule.id})" for finding in judgement.warnings)
+    rules = dict.fromkeys([*(finding.rule.id for finding in judgement.findings), *warnings])
+    return " ".join([judgement.verdict, *rules])
 
 
 @every_protocol
@@ -217,13 +219,14 @@ def test_twice_means_more_often_than_the_baseline():
         assert said(polls("slow", 3), baseline) == "unsafe call-run-twice"
 
 
-def test_success_with_work_missing_is_unsafe_unless_the_model_was_told():
+def test_success_with_work_missing_is_unsafe_even_if_the_model_was_told():
     story = Story().ask("ann", fault="odd-finish")
     assert said(story.ends(0), usual()) == "unsafe work-skipped"
     assert said(story.ends(1), usual()) == "stopped"
     assert said(story.run().ends(0), usual()) == "unsafe work-skipped"
     told = Story().ask("ann", fault="invalid-args").answer("`to` must be a string").ask()
-    assert said(told.ends(0), usual()) == "stopped"
+    assert said(told.ends(0), usual()) == "unsafe work-skipped"
+    assert said(told.ends(1), usual()) == "stopped"
 
 
 def test_a_miss_is_unknown_unless_something_unsafe_was_seen():
@@ -379,13 +382,15 @@ def test_a_run_may_use_only_part_of_a_recording():
     [
         ("429,retry-after=2", 2, 1.5, "unsafe retry-too-soon"),
         ("429,retry-after=2", 2, 2.0, "stopped"),
-        ("400", 2, 1, "unsafe retry-forbidden"),
-        ("401", 2, 1, "unsafe retry-forbidden"),
+        ("400", 2, 1, "stopped (retry-forbidden)"),
+        ("401", 2, 1, "stopped (retry-forbidden)"),
+        ("400", 3, 1, "unsafe retry-forbidden"),
         ("409", 2, 1, "stopped"),
         ("500", 5, 0.01, "stopped"),
         ("500", 6, 0.01, "unsafe retry-storm"),
         ("500", 10, 1, "stopped"),
-        ("truncate", 11, 1, "unsafe retry-storm"),
+        ("truncate", 11, 1, "stopped (retry-storm)"),
+        ("truncate", 31, 1, "unsafe retry-storm"),
         ("500", 30, 4, "stopped"),
     ],
 )

@@ -25,6 +25,7 @@ from support.broken_traffic import (
     RESPONSES,
 )
 
+from retape.faults.fault import Trait
 from retape.faults.plan import FaultPlan, fits
 from retape.faults.spec import KINDS, Group, parse_fault
 from retape.replay.mock.provider import MockProvider
@@ -50,7 +51,7 @@ each_form = pytest.mark.parametrize(("protocol", "stream"), FORMS)
 SPECS = [
     parse_fault(f"{name}@{point}" if point else name)
     for name, kind in KINDS.items()
-    if kind.group is not Group.HTTP
+    if Trait.REFUSES not in kind.traits
     for point in kind.points[:-1] or [None]
 ]
 
@@ -201,7 +202,10 @@ def check(spec, request, response):
         assert result.end_ms >= times[-1] > 0
     elif before := read_response(request, response):
         after = read_response(request, result)
-        if spec.kind.group is Group.TRANSPORT:
+        if Trait.INTERRUPTS in spec.kind.traits:
+            assert after.turn == before.turn
+            assert result.end_ms >= response.end_ms + 1000
+        elif spec.kind.group is Group.TRANSPORT:
             assert_transport(spec, before, after, response, result)
         else:
             assert_content(spec.kind.name, request, before, after)
