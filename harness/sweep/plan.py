@@ -242,7 +242,7 @@ def _effect(spec: FaultSpec, exchange: Exchange) -> object | None:
         return spec.text if fits(spec, request, response) else None
     broken = FaultPlan([spec], seed=0).apply(1, request, response)
     return (
-        None if broken is response else (spec.kind.name, broken.body, broken.chunks, broken.end_ms)
+        None if broken is response else (spec.kind.name, broken.body, *broken.chunks, broken.end_ms)
     )
 
 
