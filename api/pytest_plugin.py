@@ -34,6 +34,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="list the cassettes that no test uses, and stop",
     )
+    group.addoption(
+        "--retape-sweep",
+        action="store_true",
+        help="run each test that uses retape once under each fault, and fail it unless it is safe",
+    )
+    group.addoption(
+        "--retape-fault",
+        action="append",
+        metavar="SPEC",
+        help="sweep with this fault, and not the usual set",
+    )
+    group.addoption("--retape-all", action="store_true", help="sweep with every fault everywhere")
+    group.addoption("--retape-report", metavar="FILE", help="write the sweep's JSON report here")
     parser.addini(
         "retape",
         "point clients at retape before conftest.py is imported",
@@ -66,6 +79,13 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "retape(cassette=None, faults=(), **settings): replay this test's LLM traffic",
     )
+    if any(config.getoption(f"retape_{name}") for name in ("sweep", "fault", "all", "report")):
+        from .suite.summary import SweepSummary
+        from .suite.sweep import SuiteSweep
+
+        config.pluginmanager.register(SuiteSweep(config, _suite(config), uses_retape))
+        if not hasattr(config, "workerinput"):
+            config.pluginmanager.register(SweepSummary())
 
 
 @pytest.hookimpl(tryfirst=True)

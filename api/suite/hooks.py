@@ -1,8 +1,8 @@
 """What the pytest plugin does for the tests that use it."""
 
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,53 +27,84 @@ _HOW = "--retape-mode={}"
 _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
 
 
+@dataclass
+class Trial:
+    """One of a sweep's runs of a test."""
+
+    settings: Settings
+    faults: Sequence[str]
+    # Is set once the test has begun.
+    recording: Recording | None = None
+
+
 class Suite:
     """The state of one pytest run: its settings, and the recording of the current test."""
 
     def __init__(self, config: pytest.Config) -> None:
         try:
-            self._settings = find_settings(config.rootpath)
+            self.settings = find_settings(config.rootpath)
         except RetapeError as error:
             raise pytest.UsageError(f"retape: {error}") from None
         mode = config.known_args_namespace.retape_mode
         if mode:
-            self._settings = replace(self._settings, mode=mode)
+            self.settings = replace(self.settings, mode=mode)
         self._only_replays = mode == "replay"
         self._current: Recording | None = None
-        self._current_settings = self._settings
+        self._current_settings = self.settings
         self._sharing: dict[Path, list[str]] | None = None
         self._passed = False
         self._reported = False
         self._release: Callable[[], None] | None = None
         self._strays = 0
+        self._trial: Trial | None = None
         config.add_cleanup(self._clean_up)
         config.pluginmanager.register(self)
 
     def point_process_here(self) -> None:
         """For clients that are made at import time. Each test then switches the cassette."""
-        self._release = _point_process_here(self._settings)
+        self._release = _point_process_here(self.settings)
 
     def release_process(self) -> None:
         if self._release:
             self._release()
         self._release = None
 
+    def only_replay(self) -> None:
+        self.settings, self._only_replays = replace(self.settings, mode="replay"), True
+
+    @contextmanager
+    def trying(self, trial: Trial) -> Generator[None]:
+        """A test that runs in the block gets the trial's faults, and a miss does not fail it."""
+        self._trial = trial
+        try:
+            yield
+        finally:
+            self._trial = None
+            self._new_strays()
+
     def begin(self, item: pytest.Item) -> None:
         try:
             self.recording(item)
         except RetapeError as error:
-            raise _failure(error) from None
+            raise failure(error) from None
 
     def recording(self, item: pytest.Item) -> Recording:
         if self._current is None:
-            settings = self._current_settings = self._settings_of(item)
+            trial = self._trial
+            settings = self._current_settings = self.settings_of(item)
+            if trial:
+                # A retry plays a recording again, which `strict` forbids.
+                settings = replace(trial.settings, strict=False)
             self._current = Recording(
                 cassette_path(item),
                 settings,
-                faults=_marker_options(item).get("faults") or (),
+                faults=trial.faults if trial else marker_options(item).get("faults") or (),
                 share=self._share_of(item, settings),
                 how=_HOW,
+                observe=bool(trial),
             )
+            if trial:
+                trial.recording = self._current
             self._passed, self._reported = True, False
         return self._current
 
@@ -96,11 +127,11 @@ class Suite:
             yield
             return
         path, owner = fixture_place(definition, request, parameters)
-        settings = self._current_settings if self._current else self._settings
+        settings = self._current_settings if self._current else self.settings
         if user and not self._current:
             # A wrong marker is reported by its own test.
             with suppress(RetapeError):
-                settings = self._settings_of(user)
+                settings = self.settings_of(user)
         whole = _runs_all(request.session, only_modules=definition.scope in ("class", "module"))
         if settings.mode == "overwrite" and not whole:
             # The recordings of the tests that are left out were made with its old answers.
@@ -118,8 +149,8 @@ class Suite:
                 phase.error = result.exception
         except (RetapeError, RunFailed) as error:
             if result is None:
-                raise _failure(error) from None
-            result.force_exception(_failure(error))
+                raise failure(error) from None
+            result.force_exception(failure(error))
         request.addfinalizer(
             lambda: teardown.enter_context(recorder.recording(f"{owner} teardown", self._current))
         )
@@ -129,6 +160,8 @@ class Suite:
         self._passed &= report.passed
 
     def judge(self, result: Result[Any]) -> None:
+        if self._trial:
+            return
         try:
             if self._current:
                 # A test that skips itself when the provider fails must not hide a miss.
@@ -138,7 +171,7 @@ class Suite:
             elif self._new_strays() and not result.exception:
                 raise RunFailed(background().server.when_no_session)
         except (RetapeError, RunFailed) as error:
-            result.force_exception(_failure(error))
+            result.force_exception(failure(error))
         self._reported = bool(result.exception)
 
     def end(self, result: Result[Any]) -> None:
@@ -147,16 +180,16 @@ class Suite:
             return
         recording.close(succeeded=self._passed and not result.exception)
         # What its fixtures did while they were torn down.
-        if self._passed and not self._reported:
+        if self._passed and not (self._reported or self._trial):
             try:
                 recording.raise_for_problems(result.exception)
             except (RetapeError, RunFailed) as error:
-                result.force_exception(_failure(error))
+                result.force_exception(failure(error))
 
-    def _settings_of(self, item: pytest.Item) -> Settings:
+    def settings_of(self, item: pytest.Item) -> Settings:
         others = ("cassette", "faults", "mode") if self._only_replays else ("cassette", "faults")
-        options = _marker_options(item).items()
-        return with_arguments(self._settings, {k: v for k, v in options if k not in others})
+        options = marker_options(item).items()
+        return with_arguments(self.settings, {k: v for k, v in options if k not in others})
 
     def _share_of(self, item: pytest.Item, settings: Settings) -> Share | None:
         if not (shared := named_cassette(item)):
@@ -187,7 +220,7 @@ class Suite:
         self.release_process()
 
 
-def _marker_options(item: pytest.Item) -> dict[str, Any]:
+def marker_options(item: pytest.Item) -> dict[str, Any]:
     """The keywords of its markers. The nearest marker wins."""
     options: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers("retape"))):
@@ -219,5 +252,5 @@ def _runs_all(session: pytest.Session, *, only_modules: bool) -> bool:
     return all(any(map(root.is_relative_to, given)) for root in roots)
 
 
-def _failure(error: Exception) -> BaseException:
+def failure(error: Exception | str) -> BaseException:
     return pytest.fail.Exception(f"retape: {error}", pytrace=False)
