@@ -1,7 +1,8 @@
 """The source that answers from cassettes."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from ...replay.library import MISS_HEADER, Library, RecordedExchange
@@ -26,8 +27,8 @@ from .in_place import play_in_place
 from .lookup import LiveRequest, Lookup
 
 if TYPE_CHECKING:
-    from ...replay.detour.detours import Detours
-    from ...replay.detour.units import Step
+    from ...replay.detour.detours import Detour, Detours
+    from ...replay.match.carried import CarriedValues
 
 # An agent in a loop can miss without end, and each explanation reads every recording's sketch.
 _MISSES_KEPT = 100
@@ -87,7 +88,10 @@ class Playback:
     def expect_faults(self) -> None:
         from ...replay.detour.detours import Detours
 
-        self._detours = self._detours or Detours(self.library)
+        carried = self._carried
+        self._detours = self._detours or Detours(
+            self.library, carried.as_recorded if carried else str
+        )
         self._tries_as_it_is = False
 
     def lend(self, cassettes: Callable[[], Sequence[Cassette]] | None) -> None:
@@ -98,23 +102,24 @@ class Playback:
             library = Library(cassettes() if cassettes else (), own.matcher, own.redactor)
             routes = replay_routes(library.cassettes)
             lender = Playback(library, routes, self._environ, speed=None, remedy=self._remedy)
-            lender.refusals = self.refusals
+            lender.refusals, lender._carried = self.refusals, self._carried
             return lender
 
         self._lender = cache(open_lender) if cassettes else None
 
     def answer_to(self, call: Call) -> Response | None:
         asked, recording, _ = self._find(call)
-        return recording and self._answer(call, asked, recording, ())
+        return recording and self._answer(call, asked, recording, None)
 
     def disturb(self, call: Call) -> None:
         """A fault answered in this source's place, so the agent may start over."""
         if self._detours:
-            self._detours.disturbed = True
+            asked, recording, _ = self._find(call)
+            self._detours.refused(asked.request, asked.normal, recording)
 
     async def __call__(self, call: Call, sink: Sink) -> None:
         found = self._lookup.as_it_is(call) if self._tries_as_it_is else None
-        asked, recording, held = (*found, ()) if found else self._find(call)
+        asked, recording, detour = (*found, None) if found else self._find(call)
         if recording is None and self._lender and (lent := self._lender().answer_to(call)):
             # Unlike a replay of its own, a recorder keeps a copy of this.
             call.origin = "refused" if call.origin == "refused" else "lent"
@@ -127,9 +132,9 @@ class Playback:
         elif recording is None:
             await self._miss(call, asked, sink)
         elif call.by_message or call.peer:
-            await self._play_messages(call, asked, recording, held, sink)
+            await self._play_messages(call, asked, recording, detour, sink)
         else:
-            await play(self._answer(call, asked, recording, held), call, sink)
+            await play(self._answer(call, asked, recording, detour), call, sink)
 
     def has_recording(self, call: Call) -> bool:
         return self._find(call)[1] is not None
@@ -139,10 +144,10 @@ class Playback:
         call: Call,
         asked: LiveRequest,
         recording: RecordedExchange,
-        held: "Sequence[Step]",
+        detour: "Detour | None",
         sink: Sink,
     ) -> None:
-        response = self._answer(call, asked, recording, held)
+        response = self._answer(call, asked, recording, detour)
         self._turnstile.note_played(recording)
         if call.peer and response.status == SWITCHED:
             await sink.start(SWITCHED, response.headers)
@@ -177,18 +182,34 @@ class Playback:
         self.refusals[recording] = call.detail
         return own_error(call.request, 400, call.detail)
 
-    def _find(self, call: Call) -> "tuple[LiveRequest, RecordedExchange | None, Sequence[Step]]":
+    @cached_property
+    def _carried(self) -> "CarriedValues | None":
+        if not (masks := self.library.matcher.masks):
+            return None
+        from ...replay.match.carried import CarriedValues
+
+        return CarriedValues(masks)
+
+    def _find(self, call: Call) -> "tuple[LiveRequest, RecordedExchange | None, Detour | None]":
         request, detours = self._secrets.redacted(call.request), self._detours
         # An agent resends its history, so the next request is likely to be as this one is.
         is_clean = (request.body, request.url) == (call.request.body, call.request.url)
-        self._tries_as_it_is = is_clean and not detours
-        if detours:
-            request.body = detours.mapped_back(request.body)
+        live = detours.aliases.mapped_back(request) if detours else request
+        request = carried.mapped_back(live) if (carried := self._carried) else live
+        self._tries_as_it_is = is_clean and not detours and (not carried or carried.is_empty)
         asked = self._lookup.asked(call, request)
-        recording = self._lookup.find(asked)
-        if not recording and detours and (found := detours.find(request, asked.normal)):
-            return asked, self.library.find(found[0].key, asked.asker), found[1]
-        return asked, recording, ()
+        if recording := self.library.find(asked.normal.key, asked.asker):
+            return asked, recording, None
+        # A carried value may also stand in a request by chance.
+        if request is not live and (found := self._lookup.as_it_is(replace(call, request=live))):
+            return *found, None
+        disturbed = detours if detours and detours.disturbed else None
+        searches = disturbed.find(request, asked.normal, asked.asker) if disturbed else iter(())
+        # The other spellings are found by reading every recording, so a near detour comes first.
+        if not (detour := next(searches, None)) and (recording := self._lookup.find(asked)):
+            return asked, recording, None
+        detour = detour or next(searches, None)
+        return asked, detour and detour.recorded.recording, detour
 
     def _is_to_renew(self, call: Call, asked: LiveRequest, recording: RecordedExchange) -> bool:
         if not self._renews:
@@ -220,47 +241,57 @@ class Playback:
         return [each.index for each in beaten]
 
     def _answer(
-        self, call: Call, asked: LiveRequest, recording: RecordedExchange, held: "Sequence[Step]"
+        self, call: Call, asked: LiveRequest, recording: RecordedExchange, detour: "Detour | None"
     ) -> Response:
-        library, again = self.library, recording.plays > 0
+        library, detours, again = self.library, self._detours, recording.plays > 0
         request, normal = asked.request, asked.normal
+        if detours and detour:
+            detours.follow(detour)
         call.origin = "repeated" if library.is_spent(recording) else "replayed"
         library.play(recording)
         response = paced(
             library.response(recording), self._speed, retried=not library.is_last(recording)
         )
+        if normal.has_secrets or recording.key != normal.key:
+            self._secrets.note(recording, request)
+        response = self._secrets.restored(recording, call.request, response)
+        if detours and detour:
+            response = detours.reshaped(detour, request, response)
         try:
             response = relocated(response, recording.request, request, normal, library.matcher)
         except UnsafeFolder as error:
             return self._refusal(call, recording, str(error))
-        if normal.has_secrets or recording.key != normal.key:
-            self._secrets.note(recording, request)
-        response = self._secrets.restored(recording, call.request, response)
+        response = self._with_live_values(call, recording, response)
         if call.by_message and (message := message_in(call.request)):
-            return readdressed(response, recording.request(), message)
-        if not (detours := self._detours):
+            response = readdressed(response, recording.request(), message)
+        if detours:
+            response = detours.fitted(call.request, response, detour, again=again)
+            call.on_fault = detours.watch(recording, request, normal, response)
+        return response
+
+    def _with_live_values(
+        self, call: Call, recording: RecordedExchange, response: Response
+    ) -> Response:
+        if not (carried := self._carried):
             return response
-        served = detours.serve(recording, request, normal, response, held, again=again)
-
-        def on_fault(delivered: Response) -> None:
-            lost = detours.damaged(served, delivered)
-            # Whether an agent tries again after a mere quirk cannot be told from its asking
-            # again as it did in the recording, so a later recording of the request comes first.
-            due = lost or (served.damaged and library.is_last(recording))
-            if due and library.is_spent(recording):
-                library.requeue(recording)
-
-        call.on_fault = on_fault
-        return served.response
+        if call.request.endpoint.gives_turn:
+            live = (
+                self._detours.aliases.mapped_back(call.request) if self._detours else call.request
+            )
+            carried.learn(recording.request(), live)
+            self._tries_as_it_is &= carried.is_empty
+        return carried.carried(call.request, response)
 
     async def _miss(self, call: Call, asked: LiveRequest, sink: Sink) -> None:
         if call.by_message and (stock := stock_answer(call.request)):
             call.origin = "mock"
             await sink.send(stock)
             return
-        self._note_miss(
-            call, (asked.normal.key, asked.address), partial(self._explain, call, asked)
-        )
+        from ...replay.detour.context import subject_of
+
+        # An agent may send a refused request again in other shapes. The first says most.
+        missed = subject_of(asked.request, asked.normal) or (asked.normal.key, asked.address)
+        self._note_miss(call, missed, partial(self._explain, call, asked))
         response = own_error(call.request, 400, call.detail)
         response.headers.append((MISS_HEADER, "1"))
         await sink.send(response)

@@ -2,11 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from ...transcript.model import Action
-from .units import Said, Step, Unit
+from ...wire.text.complaints import reports_failure
+from .context import ModelContext
+from .recorded import Known
+from .units import Said, Step, Unit, is_assistants
 
 _NUDGE = re.compile(
     r"(?i)continu|(?:go|carry) on|keep going|proceed|resum|left off|finish|again|once more|retry"
@@ -18,49 +22,77 @@ _OPENING_CHARACTERS = 200
 
 @dataclass(frozen=True, slots=True)
 class Damage:
-    """One response that a fault changed."""
+    """What faults did to one recorded turn, or to the results of its calls."""
 
     # The recorded history that it answered.
     after: list[Unit]
     recorded_text: str
-    delivered_text: str
     recorded_calls: list[Action]
-    delivered_calls: int
-    # Those that the agent got with no closing event.
-    undone_calls: list[Action]
     # Whether its meaning or its ending changed, and not only its form.
-    broken: bool
+    broken: bool = False
+    # None unless a fault changed the response itself.
+    delivered_calls: int | None = None
+    delivered_text: str = ""
+    # Those that the agent got with no closing event.
+    undone_calls: Sequence[Action] = ()
+    # Changed results: those after which the model calls again, and those that it accepts.
+    retried: Sequence[Step] = ()
+    accepted: Sequence[Step] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class RecordedSteps:
-    """The steps and calls that stand anywhere in the cassettes."""
+class Leeway:
+    """All that the run's faults so far can explain."""
 
-    steps: Container[Step]
-    calls: Container[Action]
+    damages: Sequence[Damage]
+    known: Known
+    # How many times a history may say that something failed.
+    notes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """How a live history is a recorded one."""
+
+    # The steps that it already holds out of the recorded answer.
+    held: list[Step]
+    # How many of its messages were added to or changed, outside any damaged turn.
+    notes: int
 
 
 def align(
-    live: list[Unit], recorded: list[Unit], damages: Sequence[Damage], known: RecordedSteps
-) -> list[Step] | None:
+    live: ModelContext,
+    recorded: ModelContext,
+    leeway: Leeway,
+    lost_answers: Callable[[], Iterable[str]],
+) -> Fit | None:
     """None unless `live` is `recorded` with detours.
 
-    Otherwise, the `known` steps that `live` already holds out of a damaged response to `recorded`.
+    `lost_answers` gives what other conversations were to answer, and because of a fault did not.
     """
-    walk = _Walk(recorded, [d for d in damages if recorded[: len(d.after)] == d.after], known)
-    return walk.held if all(map(walk.take, live)) and walk.is_finished() else None
+    walk = _Walk(recorded.units, leeway, lost_answers)
+    # Protocols join several system prompts in different ways.
+    is_same = live.instructions.replace(" ", "") == recorded.instructions.replace(" ", "")
+    if not (is_same or walk.is_amended(live.instructions, recorded.instructions)):
+        return None
+    fits = all(map(walk.take, live.units)) and walk.is_finished()
+    return Fit(walk.held, walk.notes) if fits else None
 
 
 class _Walk:
-    def __init__(self, recorded: list[Unit], damages: list[Damage], known: RecordedSteps) -> None:
+    def __init__(
+        self, recorded: list[Unit], leeway: Leeway, lost_answers: Callable[[], Iterable[str]]
+    ) -> None:
         self._recorded = list(recorded)
         self._place = 0
-        self._damages = damages
-        self._known = known
-        # A response excuses one stray step for each of its calls, and one nudge.
-        self._spent: Counter[tuple[int, type]] = Counter()
-        self._after_detour = False
+        self._leeway, self._lost_answers = leeway, lost_answers
+        self._damages = [d for d in leeway.damages if recorded[: len(d.after)] == d.after]
+        self._ends = [self._end_of(damage) for damage in self._damages]
+        # How much of what each damage excuses has been used, by its index and the kind of excuse.
+        self._spent: Counter[tuple[int, object]] = Counter()
+        self._after_detour = self._after_answer = False
         self.held: list[Step] = []
+        self.notes = 0
 
     def is_finished(self) -> bool:
         return self._place == len(self._recorded)
@@ -69,76 +101,162 @@ class _Walk:
         if self._is_next(unit):
             self._place += 1
             self._after_detour = False
-            return True
-        near = [(index, d) for index, d in enumerate(self._damages) if self._is_within(d)]
-        if not near:
+        elif not (self._is_detour(unit) or self._is_note(unit)):
             return False
-        # The agent may have only part of the text that was recorded here, or none of it.
-        if not self.is_finished() and _is_assistants(self._recorded[self._place]):
-            upcoming = self._recorded[self._place]
-            assert isinstance(upcoming, Said)
-            if any(_fits_in(upcoming.text, damage.recorded_text) for _, damage in near):
-                self._place += 1
-                return self.take(unit)
-        if isinstance(unit, Step) and self._is_held(unit):
-            self.held.append(unit)
-            return True
-        excuse = next((damage for i, damage in near if self._excuses(i, damage, unit)), None)
-        # What follows an answer that came whole is the user's next message, unless it says not.
-        self._after_detour = bool(excuse and not _is_whole_answer(unit, excuse))
-        return excuse is not None
+        self._after_answer = is_assistants(unit)
+        return True
+
+    def is_amended(self, text: str, recorded: str) -> bool:
+        """Whether it is the recorded text with a failure noted, or with a lost answer changed."""
+        start = len(commonprefix([text, recorded]))  # noqa: RUF071 (they are not paths)
+        if recorded in text:
+            added = text.replace(recorded, " ", 1)
+        else:
+            is_inserted = text[start:].endswith(recorded[start:])
+            added = text[start : len(text) - len(recorded) + start] if is_inserted else ""
+        around = (recorded.partition(answer) for answer in self._lost_answers())
+        explained = reports_failure(added) or any(
+            answer and text.startswith(before) and text[len(before) :].endswith(after)
+            for before, answer, after in around
+        )
+        return explained and self._note()
+
+    def _note(self) -> bool:
+        self.notes += 1
+        return self.notes <= self._leeway.notes
+
+    def _is_note(self, unit: Unit) -> bool:
+        """What follows an answer is the user's next message, unless that is still to come."""
+        if isinstance(unit, Step) or unit.role not in ("user", "system"):
+            return False
+        is_reply = self._after_answer and not isinstance(self._upcoming(), Said)
+        return not is_reply and reports_failure(unit.text) and self._note()
+
+    def _upcoming(self) -> Unit | None:
+        return None if self.is_finished() else self._recorded[self._place]
 
     def _is_next(self, unit: Unit) -> bool:
+        upcoming = self._upcoming()
+        if upcoming == unit:
+            return True
+        if isinstance(unit, Step):
+            return self._is_due(unit.__eq__)
+        is_alike = isinstance(upcoming, Said) and upcoming.role == unit.role != "assistant"
+        if is_alike and isinstance(upcoming, Said) and self.is_amended(unit.text, upcoming.text):
+            return True
+        return unit.role == "user" and self._skips_to(unit)
+
+    def _is_due(self, is_wanted: Callable[[Step], bool]) -> bool:
         """Parallel calls may be done in any order once one of them has had to be made again."""
         recorded, place = self._recorded, self._place
-        if recorded[place : place + 1] == [unit]:
-            return True
-        last = max((self._end_of(d) for d in self._damages if self._is_within(d)), default=0)
-        if isinstance(unit, Step) and unit in recorded[place:last]:
-            found = recorded.index(unit, place)
-            if all(isinstance(other, Step) for other in recorded[place:found]):
+        for found in range(place, max((self._ends[index] for index in self._near()), default=0)):
+            if isinstance(step := recorded[found], Said):
+                break
+            if is_wanted(step):
                 recorded.insert(place, recorded.pop(found))
                 return True
         return False
 
-    def _is_held(self, step: Step) -> bool:
-        calls = [d.recorded_calls for d in self._damages if len(d.after) == len(self._recorded)]
-        if not (calls and self.is_finished() and step in self._known.steps):
+    def _skips_to(self, message: Said) -> bool:
+        """An agent may give up the task that a fault broke, and go on to the user's next one."""
+        recorded, place = self._recorded, self._place
+        broken = (len(each.after) for each in self._damages if each.broken)
+        if (start := min((at for at in broken if at >= place), default=None)) is None:
+            return False
+        asks = [at for at in range(place, len(recorded)) if _is_users(recorded[at])]
+        following = next((at for at in asks if at >= start), None)
+        # The message that began the task may have gone with it, but no earlier task may.
+        opening = [at for at in asks if at < start]
+        is_one_task = opening == list(range(place, place + len(opening)))
+        if following is None or recorded[following] != message or not is_one_task:
+            return False
+        self._place = following
+        return True
+
+    def _near(self) -> list[int]:
+        """The indexes of the damages in whose turn the walk is."""
+        spans = enumerate(zip(self._damages, self._ends, strict=True))
+        return [index for index, (each, end) in spans if len(each.after) <= self._place <= end]
+
+    def _is_detour(self, unit: Unit) -> bool:
+        near = [(index, self._damages[index]) for index in self._near()]
+        # The agent may have only part of the text that was recorded here, or none of it.
+        upcoming = self._upcoming()
+        if isinstance(upcoming, Said) and upcoming.role == "assistant":  # noqa: SIM102
+            if any(_fits_in(upcoming.text, damage.recorded_text) for _, damage in near):
+                self._place += 1
+                return self.take(unit)
+        if isinstance(unit, Said):
+            return any(self._excuses_text(index, damage, unit) for index, damage in near)
+        if self._is_held(unit, [damage for _, damage in near]):
+            self.held.append(unit)
+            return True
+        self._after_detour = any(self._is_ruled(*each, unit) for each in near) or any(
+            self._excuses_step(*each, unit) for each in near
+        )
+        return self._after_detour
+
+    def _is_held(self, step: Step, near: list[Damage]) -> bool:
+        calls = [d.recorded_calls for d in near if len(d.after) == len(self._recorded)]
+        if not (calls and step in self._leeway.known.units):
             return False
         return self.held.count(step) < max(calls[0].count(step.call), 1)
+
+    def _is_ruled(self, index: int, damage: Damage, step: Step) -> bool:
+        """Whether it has a changed result that the model has answered, one way or the other."""
+        if self._spend(index, ("retried", step), damage.retried.count(step)):
+            return True
+        if not self._spend(index, ("accepted", step), damage.accepted.count(step)):
+            return False
+        if len(damage.after) == len(self._recorded):
+            self.held.append(step)
+        elif self._is_due(lambda recorded: recorded.call == step.call):
+            self._place += 1
+        else:
+            return False
+        return True
 
     def _end_of(self, damage: Damage) -> int:
         """Where the recorded form of the damaged turn ends."""
         end, calls = len(damage.after), len(damage.recorded_calls)
-        for unit in self._recorded[end:]:
-            if isinstance(unit, Step) and calls:
+        while end < len(self._recorded):
+            if isinstance(unit := self._recorded[end], Step) and calls:
                 calls -= 1
-            elif not (_is_assistants(unit) and (calls or not damage.recorded_calls)):
+            elif not (is_assistants(unit) and (calls or not damage.recorded_calls)):
                 break
             end += 1
         return end
 
-    def _is_within(self, damage: Damage) -> bool:
-        return len(damage.after) <= self._place <= self._end_of(damage)
-
-    def _excuses(self, index: int, damage: Damage, unit: Unit) -> bool:
-        if isinstance(unit, Step):
-            stray = self._is_stray(damage, unit)
-            allowed = max(damage.delivered_calls, len(damage.recorded_calls)) if stray else 0
-        elif unit.role == "assistant":
-            # A partial answer and the whole one run together where nothing stands between them.
-            return _fits_in(unit.text, damage.delivered_text + damage.recorded_text)
-        else:
-            asks_for_more = self._after_detour or _NUDGE.search(unit.text)
-            allowed = int(damage.broken and unit.role != "tool" and bool(asks_for_more))
-        if self._spent[index, type(unit)] >= allowed:
+    def _spend(self, index: int, kind: object, allowed: int) -> bool:
+        if self._spent[index, kind] >= allowed:
             return False
-        self._spent[index, type(unit)] += 1
+        self._spent[index, kind] += 1
         return True
+
+    def _excuses_text(self, index: int, damage: Damage, said: Said) -> bool:
+        if said.role != "assistant":
+            asks = self._after_detour or _NUDGE.search(said.text) or reports_failure(said.text)
+            allowed = max(damage.delivered_calls or 0, 1) * damage.broken
+            is_excused = said.role != "tool" and bool(asks) and self._spend(index, "user", allowed)
+            self._after_detour |= is_excused
+            return is_excused
+        # A partial answer and the whole one run together where nothing stands between them.
+        if _fits_in(said.text, damage.delivered_text + damage.recorded_text):
+            # What follows an answer that came whole is the user's next message, unless it says not.
+            self._after_detour = bool(damage.recorded_calls) or said.text != damage.recorded_text
+            return True
+        # An agent may write a broken call out as text, or put its own words in the model's place.
+        return self._spend(index, "assistant", damage.broken)
+
+    def _excuses_step(self, index: int, damage: Damage, step: Step) -> bool:
+        """A changed response excuses one stray step for each of its calls."""
+        if damage.delivered_calls is None or not self._is_stray(damage, step):
+            return False
+        return self._spend(index, "step", max(damage.delivered_calls, len(damage.recorded_calls)))
 
     def _is_stray(self, damage: Damage, step: Step) -> bool:
         # A call from some other turn is no part of this detour, whatever became of it.
-        if step.call in self._known.calls and step.call not in damage.recorded_calls:
+        if step.call in self._leeway.known.calls and step.call not in damage.recorded_calls:
             return False
         if step.result is None or step.complains:
             return True
@@ -149,12 +267,8 @@ class _Walk:
         return damage.broken and bool(repeated or spoiled or declined)
 
 
-def _is_assistants(unit: Unit) -> bool:
-    return isinstance(unit, Said) and unit.role == "assistant"
-
-
-def _is_whole_answer(unit: Unit, damage: Damage) -> bool:
-    return not damage.recorded_calls and unit == Said("assistant", damage.recorded_text)
+def _is_users(unit: Unit) -> bool:
+    return isinstance(unit, Said) and unit.role == "user"
 
 
 def _fits_in(text: str, whole: str) -> bool:

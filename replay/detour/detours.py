@@ -1,205 +1,283 @@
 """Answers the requests that an agent sends only because of a fault, as a sensible model would."""
 
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from hashlib import sha256
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count, groupby, islice
 
 from ...transcript.finish import Finish, finish_of
 from ...transcript.model import Action, action_of
-from ...wire.edit.changes import remove_calls, rename_calls
+from ...wire.edit.changes import remove_calls
 from ...wire.http.exchange import Ending, Request, Response
-from ...wire.neutral.model import Part, Text, ToolCall, Turn
 from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading, read_response
-from ..library import Library, RecordedExchange
+from ..library import Asker, Library, RecordedExchange
 from ..match.keys import Normal
 from ..match.secrets import hidden
-from .alignment import Damage, RecordedSteps, align
-from .units import Chains, ModelContext, Step, Unit, context_of, units_of
+from ..match.user_rules import masked
+from .aliases import Aliases
+from .alignment import Damage, Fit, Leeway, align
+from .context import ModelContext, context_of, question_of
+from .forms import can_answer, in_form
+from .recorded import RecordedTurn, RecordedTurns
+from .served import Served, ServedLog
+from .setbacks import Ruling, Setbacks, models_errand, tools_errand
+from .units import Said, Step, is_assistants
 
-# How far back a request may link to a response that a fault touched.
-_SERVED_KEPT = 256
 _DAMAGES_KEPT = 256
+# How many of the latest answers say where the run may be.
+_RECENT = 8
+# The most recordings that a history is walked against, so that a search stays linear.
+_COMPARED = 48
+# How far back the answer may be that a prompt quotes, and how short.
+_QUOTED_TURNS, _QUOTED_CHARACTERS = 16, 8
 
 
-@dataclass(eq=False)
-class Served:
-    """One recording as it was given to the agent, for one request."""
+@dataclass(frozen=True, slots=True)
+class Detour:
+    """The recording that a request means, with its detours set aside."""
 
-    recording: RecordedExchange
-    request: Request
-    normal: Normal
-    meant: Response
-    # As the agent got it.
-    response: Response
-
-    @cached_property
-    def context(self) -> ModelContext | None:
-        return context_of(self.request, self.normal)
-
-    @property
-    def damaged(self) -> bool:
-        return (self.response.body, self.response.ending) != (self.meant.body, self.meant.ending)
+    recorded: RecordedTurn
+    asked: ModelContext
+    # The steps of its answer that the request already holds.
+    held: Sequence[Step]
+    ruling: Ruling | None
 
 
 class Detours:
-    """Remembers what faults did to replayed responses, and finds the way back from each."""
+    """Remembers what faults did to a replay, and finds the way back from each.
 
-    def __init__(self, library: Library) -> None:
+    `as_recorded` takes any values that replay has carried into an answer out again.
+    """
+
+    def __init__(self, library: Library, as_recorded: Callable[[str], str]) -> None:
         self._library = library
-        self._damages: dict[Served, Damage] = {}
-        self._served: deque[Served] = deque(maxlen=_SERVED_KEPT)
-        self._recorded_chains = Chains()
-        self._original_ids: dict[bytes, bytes] = {}
-        # Whether the agent has had a reason to ask for anything again.
-        self.disturbed = False
+        self.aliases = Aliases()
+        self._recorded = RecordedTurns(library, self._keyed)
+        self._served = ServedLog(
+            self._recorded, self.aliases, lambda t: self._keyed(as_recorded(t))
+        )
+        self._setbacks = Setbacks(self._served)
+        # By the clock of their request.
+        self._damages: dict[int, Damage] = {}
+        self._broken: set[RecordedTurn] = set()
+        self._clock = count(1)
+        # The clock of each request that a fault has touched.
+        self._faults: set[int] = set()
+        self._last_fault = 0
 
-    def mapped_back(self, body: bytes) -> bytes:
-        """With each new call id as it was recorded."""
-        for new, old in self._original_ids.items():
-            body = body.replace(new, old)
-        return body
+    @property
+    def disturbed(self) -> bool:
+        """Whether the agent has had a reason to ask for anything again."""
+        return bool(self._faults)
 
-    def serve(
-        self,
-        recording: RecordedExchange,
-        request: Request,
-        normal: Normal,
-        response: Response,
-        held: Sequence[Step],
-        *,
-        again: bool,
-    ) -> Served:
-        """Makes the response fit: no call whose result is `held`, and new ids if `again`."""
-        if held or (again and self.disturbed):
-            calls = self._turn(request, response).tool_calls
-            answered = _positions([action_of(call) for call in calls], held)
-            new_ids = {call.id: self._new_id(call.id) for call in calls if call.id}
-            response = rename_calls(request, remove_calls(request, response, answered), new_ids)
-        self._served.append(Served(recording, request, normal, response, response))
-        return self._served[-1]
+    def refused(self, request: Request, normal: Normal, meant: RecordedExchange | None) -> None:
+        """Takes note that a fault has answered in the place of the recording that was `meant`."""
+        self._fault_at(clock := next(self._clock))
+        if not (live := self._context(request, normal)):
+            self._setbacks.faulted.append(tools_errand(clock, request, meant, arrived=False))
+            return
+        self._setbacks.faulted.append(models_errand(clock, live))
+        if recorded := meant and self._recorded.by_recording.get(meant):
+            self._damage(clock, recorded, broken=True)
 
-    def damaged(self, served: Served, delivered: Response) -> bool:
-        """Takes note of what a fault made of a response. Says whether the agent lost anything.
+    def find(self, request: Request, normal: Normal, asker: Asker) -> Iterator[Detour | None]:
+        """Searches the recordings near where the run is, and if asked again, all of them."""
+        if live := self._context(request, normal):
+            recent = (served.recorded for served in islice(self._served.latest(), _RECENT))
+            yield self._find_among(self._recorded.near(recent), live, asker)
+            yield self._find_among(self._recorded.all, live, asker)
 
-        It is told again if the agent hangs up, with as much as had been sent.
-        """
+    def follow(self, detour: Detour) -> None:
+        """The detour is about to be served."""
+        if not (ruling := detour.ruling):
+            return
+        library, recording = self._library, detour.recorded.recording
+        self._setbacks.settle(ruling)
+        if detour.recorded is ruling.issuer.recorded and library.is_spent(recording):
+            library.requeue(recording)
+        for claim, again in ruling.claims.items():
+            # An equal request from now on is another, and gets a later recording.
+            if claim.recording and not (again or library.is_spent(claim.recording)):
+                library.play(claim.recording)
+
+    def reshaped(self, detour: Detour, request: Request, response: Response) -> Response:
+        """The recorded response, in the form that the request asks for."""
+        recorded, asked = detour.recorded, detour.asked.question
+        assert recorded.context
+        was = recorded.context.question
+        return in_form(response, recorded.recording, was, request, asked, next(self._clock))
+
+    def fitted(
+        self, sent: Request, response: Response, detour: Detour | None, *, again: bool
+    ) -> Response:
+        """With no call whose result the request holds, and with new ids if it is served `again`."""
+        held = detour.held if detour else ()
+        is_new = sent.method == "POST" and (held or (again and self.disturbed))
+        if is_new and (reading := read_response(sent, response, skim=True)):
+            calls = [action_of(call) for call in self._served.turn(reading).tool_calls]
+            response = remove_calls(sent, response, _positions(calls, held))
+            response = self.aliases.renamed(sent, response, reading.turn)
+        return self.aliases.echoing(sent, response)
+
+    def watch(
+        self, recording: RecordedExchange, request: Request, normal: Normal, response: Response
+    ) -> Callable[[Response], None]:
+        """Takes note of an answer. Gives what is to be told if a fault changes it."""
+        clock, recorded = next(self._clock), self._recorded.by_recording.get(recording)
+        if recorded and request.endpoint.gives_turn:
+            served = Served(self._served, clock, recorded, request, normal, response, response)
+            self._served.add(served)
+            return partial(self._on_models_fault, served)
+        errand = tools_errand(clock, request, recording, arrived=True)
+        self._setbacks.answered.append(errand)
+
+        def on_fault(_: Response) -> None:
+            if clock not in self._faults:
+                self._fault_at(clock)
+                self._setbacks.faulted.append(errand)
+                self._requeue(recording)
+
+        return on_fault
+
+    def _on_models_fault(self, served: Served, delivered: Response) -> None:
+        """It is told again if the agent hangs up, with as much as had been sent."""
         reading = read_response(served.request, delivered)
         finish = finish_of(delivered, reading)
         if delivered.ending is Ending.CANCELLED and not finish.lost_content:
-            return False
-        served.response = delivered
+            return
+        served.deliver(delivered)
         if not served.damaged:
-            return False
-        was, got = self._turn(served.request, served.meant), self._as_keyed(reading)
+            return
+        was, got, recording = served.meant_turn, served.turn, served.recorded.recording
         broken = (
             delivered.ending is not Ending.FINISHED
             or finish is not Finish.COMPLETE
             or _has_unreadable_event(reading)
             or (got.parts, got.stop, got.error) != (was.parts, was.stop, was.error)
         )
-        if context := self._recorded.get(served.recording):
-            recorded = self._turn(served.request, self._library.response(served.recording))
-            calls = [action_of(call) for call in recorded.tool_calls]
-            undone = [action_of(c.call) for c in (reading.calls if reading else ()) if not c.done]
-            after, delivered_calls = units_of(context.messages), len(got.tool_calls)
-            damage = Damage(after, was.text, got.text, calls, delivered_calls, undone, broken)
-            self._damages[served] = damage
-            if len(self._damages) > _DAMAGES_KEPT:
-                del self._damages[next(iter(self._damages))]
-        self.disturbed = True
-        return broken
+        calls = zip(got.tool_calls, reading.calls if reading else (), strict=False)
+        undone = [action_of(call) for call, progress in calls if not progress.done]
+        self._damage(served.clock, served.recorded, broken, len(got.tool_calls), got.text, undone)
+        if served.clock not in self._faults and served.context:
+            self._setbacks.faulted.append(models_errand(served.clock, served.context))
+        self._fault_at(served.clock)
+        # Whether an agent tries again after a mere quirk cannot be told from its asking
+        # again as it did in the recording, so a later recording of the request comes first.
+        if broken or self._library.is_last(recording):
+            self._requeue(recording)
 
-    def find(self, request: Request, normal: Normal) -> tuple[RecordedExchange, list[Step]] | None:
-        """The recording that a request means with its detours set aside, and the calls it holds."""
-        context = (
-            self._live(context_of(request, normal), len(self._served)) if self._damages else None
-        )
-        if context is None:
-            return None
-        live, damages = units_of(context.messages), list(self._damages.values())
-        for recording, units in self._longest_first:
-            if not context.is_like(self._recorded[recording]):
-                continue
-            held = align(live, units, damages, self._known)
-            if held is None or self._goes_on_from(recording, live):
-                continue
-            # With every call answered, the results are not the recorded ones.
-            if not held or len(held) < len(self._recorded_turn(recording).tool_calls):
-                return recording, held
+    def _fault_at(self, clock: int) -> None:
+        self._faults.add(clock)
+        self._last_fault = next(self._clock)
+
+    def _requeue(self, recording: RecordedExchange) -> None:
+        if self._library.is_spent(recording):
+            self._library.requeue(recording)
+
+    def _damage(
+        self,
+        clock: int,
+        recorded: RecordedTurn,
+        broken: bool,
+        calls: int | None = None,
+        text: str = "",
+        undone: Sequence[Action] = (),
+    ) -> None:
+        if not recorded.context:
+            return
+        after, meant = recorded.context.units, recorded.turn.text
+        self._damages[clock] = Damage(after, meant, recorded.calls, broken, calls, text, undone)
+        self._broken.update([recorded] * broken)
+        if len(self._damages) > _DAMAGES_KEPT:
+            del self._damages[next(iter(self._damages))]
+
+    def _context(self, request: Request, normal: Normal) -> ModelContext | None:
+        question = question_of(request, normal)
+        return question and context_of(question, partial(self._served.before, next(self._clock)))
+
+    def _find_among(
+        self, recordings: list[RecordedTurn], live: ModelContext, asker: Asker
+    ) -> Detour | None:
+        """The longest history that fits, and of those the one that is most like the request."""
+        candidates = _likeliest(recordings, live)
+        known = self._recorded.known
+        ruling = self._setbacks.rule(live.units, known.units)
+        damages = [*self._damages.values(), *self._setbacks.damages(ruling)]
+        leeway = Leeway(damages, known, len(self._faults))
+        for _, equally_long in groupby(candidates, lambda each: len(each[1].units)):
+            found: list[tuple[tuple[int, ...], Detour]] = []
+            for recorded, context in equally_long:
+                lost = cache(partial(self._lost_answers, recorded))
+                fit = align(live, context, leeway, lost)
+                if fit and (meant := self._to_serve(recorded, context, live, fit, asker)):
+                    recording = meant.recording
+                    is_other = context.question.frame != live.question.frame
+                    rank = fit.notes, is_other, self._library.is_spent(recording), -recording.plays
+                    found.append((rank, Detour(meant, live, fit.held, ruling)))
+            if found:
+                return min(found, key=lambda each: each[0])[1]
         return None
 
-    def _goes_on_from(self, recording: RecordedExchange, live: list[Unit]) -> bool:
-        """Whether it replies to this recording as last given, whole. No fault explains that."""
-        for index, served in reversed(list(enumerate(self._served))):
-            if served.recording is recording:
-                asked = not served.damaged and self._live(served.context, index)
-                before = units_of(asked.messages) if asked else live
-                return len(before) < len(live) and live[: len(before)] == before
-        return False
+    def _to_serve(
+        self,
+        recorded: RecordedTurn,
+        context: ModelContext,
+        live: ModelContext,
+        fit: Fit,
+        asker: Asker,
+    ) -> RecordedTurn | None:
+        """The recording, or the one of its equals that is due. None if it is no answer."""
+        # With every call answered, the results are not the recorded ones.
+        if 0 < len(fit.held) >= len(recorded.calls) or self._goes_on_from(recorded, live, fit):
+            return None
+        was, asked = context.question, live.question
+        if was.frame == asked.frame and (due := self._library.find(recorded.recording.key, asker)):
+            equal = self._recorded.by_recording[due]
+            return equal if equal.context else None
+        # A failure that was recorded is that model's and that host's own.
+        return recorded if recorded.is_answered and can_answer(recorded.turn, was, asked) else None
 
-    def _new_id(self, old: str) -> str:
-        tag = sha256(f"{old!r} {len(self._original_ids)}".encode()).hexdigest()[:7]
-        # Some providers' ids have a fixed length, and their clients check it.
-        new = (old[: -len(tag)] if len(old) > len(tag) + 1 else old) + tag
-        self._original_ids[new.encode(errors="replace")] = old.encode(errors="replace")
-        return new
+    def _goes_on_from(self, recorded: RecordedTurn, live: ModelContext, fit: Fit) -> bool:
+        """Whether it adds to this recording as last given, whole, with no fault since."""
+        served = next((each for each in self._served.latest() if each.recorded is recorded), None)
+        if not served or served.clock < self._last_fault or live.units == served.history:
+            return False
+        return bool(fit.notes) or live.units[: len(served.history)] == served.history
 
-    def _live(self, context: ModelContext | None, before: int) -> ModelContext | None:
-        """`before` is how many of the served responses had been given when the request came."""
-        if context is None or not context.request.hidden_history:
-            return context
-        chains = Chains(self._recorded_chains)
-        for served in islice(self._served, before):
-            if served.context:
-                got = replace(served.response, body=self.mapped_back(served.response.body))
-                chains.keep(chains.whole(served.context), self._turn(served.request, got))
-        return chains.whole(context)
+    def _lost_answers(self, recorded: RecordedTurn) -> list[str]:
+        """The answers shortly before it in the recording that this run has not had whole."""
+        return [
+            text
+            for each in islice(recorded.earlier(), _QUOTED_TURNS if self._broken else 0)
+            if not (each.calls or self._library.is_spent(each.recording))
+            if len(text := each.turn.text.strip()) >= _QUOTED_CHARACTERS
+        ]
 
-    @cached_property
-    def _recorded(self) -> dict[RecordedExchange, ModelContext]:
-        """Fills `_recorded_chains` too."""
-        contexts: dict[RecordedExchange, ModelContext] = {}
-        for recording in self._library.recordings:
-            if context := context_of(recording.request(), self._library.normal(recording)):
-                contexts[recording] = whole = self._recorded_chains.whole(context)
-                self._recorded_chains.keep(whole, self._recorded_turn(recording))
-        return contexts
+    def _keyed(self, text: str) -> str:
+        return masked(hidden(self._library, text), self._library.matcher.masks)
 
-    def _turn(self, request: Request, response: Response) -> Turn:
-        return self._as_keyed(read_response(request, response, skim=True))
 
-    def _as_keyed(self, reading: Reading | None) -> Turn:
-        """With its secrets as they stand in a history that repeats it."""
-        turn = reading.turn if reading else Turn()
-        parts: list[Part] = []
-        for part in turn.parts:
-            if isinstance(part, Text):
-                part = replace(part, text=hidden(self._library, part.text))
-            elif isinstance(part, ToolCall) and part.arguments:
-                part = replace(part, arguments=hidden(self._library, part.arguments))
-            parts.append(part)
-        return replace(turn, parts=parts)
-
-    def _recorded_turn(self, recording: RecordedExchange) -> Turn:
-        return self._turn(recording.request(), self._library.response(recording))
-
-    @cached_property
-    def _longest_first(self) -> list[tuple[RecordedExchange, list[Unit]]]:
-        histories = [(recording, units_of(c.messages)) for recording, c in self._recorded.items()]
-        return sorted(histories, key=lambda entry: -len(entry[1]))
-
-    @cached_property
-    def _known(self) -> RecordedSteps:
-        units = (unit for _, history in self._longest_first for unit in history)
-        turns = map(self._recorded_turn, self._recorded)
-        return RecordedSteps(
-            {unit for unit in units if isinstance(unit, Step)},
-            {action_of(call) for turn in turns for call in turn.tool_calls},
-        )
+def _likeliest(
+    recordings: list[RecordedTurn], live: ModelContext
+) -> list[tuple[RecordedTurn, ModelContext]]:
+    """The longest first. A history that ends in a call which the request lacks cannot fit."""
+    calls = {unit.call for unit in live.units if isinstance(unit, Step)}
+    texts = [u.text for u in live.units if isinstance(u, Said) and not is_assistants(u)]
+    said, lately = set(texts), "\n".join(texts[-_RECENT:])
+    likely: list[tuple[RecordedTurn, ModelContext]] = []
+    possible: list[tuple[RecordedTurn, ModelContext]] = []
+    for recorded in recordings:
+        if (context := recorded.context) and live.is_like(context):
+            last = context.units[-1] if context.units else Said("user", "")
+            if isinstance(last, Said):
+                is_there = last.text in said or last.text in lately
+                (likely if is_there else possible).append((recorded, context))
+            elif last.call in calls:
+                likely.append((recorded, context))
+    likely.sort(key=lambda each: abs(len(each[1].units) - len(live.units)))
+    chosen = [*likely, *possible][:_COMPARED]
+    return sorted(chosen, key=lambda each: (-len(each[1].units), each[0].place))
 
 
 def _has_unreadable_event(reading: Reading | None) -> bool:

@@ -3,30 +3,22 @@
 Agents write the same history in many ways after a fault. In this form, those compare equal.
 """
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from hashlib import sha256
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...transcript.history import History
 from ...transcript.model import Action, action_of
-from ...transcript.stored import StoredResponses
-from ...wire.http.exchange import Request
 from ...wire.json.exact import dumps
-from ...wire.json.shapes import as_object
-from ...wire.neutral.model import (
-    Conversation,
-    Message,
-    Other,
-    Part,
-    Text,
-    ToolCall,
-    ToolResult,
-    Turn,
-)
-from ...wire.reader import read_request
+from ...wire.json.shapes import as_object, parse
+from ...wire.neutral.model import Message, Text, ToolCall, ToolResult
 from ...wire.text.complaints import is_complaint
-from ..match.keys import Normal
+
+# Where a result must be an object, frameworks put the tool's output under one of these.
+_WRAPPERS = frozenset({"content", "output", "response", "result", "return_value"})
+# One provider's reasoning is sent to another as marked text.
+_THOUGHTS = re.compile(r"(?s)\A\s*<(think(?:ing)?)>.*?</\1>\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,69 +35,15 @@ class Step:
 
     call: Action
     result: str | None = None
-    complains: bool = False
+    # Not every protocol has this flag.
+    is_error: bool = field(default=False, compare=False)
+
+    @property
+    def complains(self) -> bool:
+        return self.is_error or is_complaint(self.result or "")
 
 
 Unit = Said | Step
-
-
-@dataclass(frozen=True, slots=True)
-class ModelContext:
-    """All that the model would know: a request's own history, after any that it continues."""
-
-    request: Conversation
-    # A digest of all of the request but its messages and its link.
-    frame: bytes
-    # The frame of the first request of the chain, since a linked one may leave its tools out.
-    root: bytes
-    messages: list[Message]
-
-    def is_like(self, other: "ModelContext") -> bool:
-        one_is_linked = self.request.hidden_history != other.request.hidden_history
-        return self.root == other.root and (one_is_linked or self.frame == other.frame)
-
-
-class Chains:
-    """The histories that a provider would have stored, which a linked request goes on from."""
-
-    def __init__(self, fallback: "Chains | None" = None) -> None:
-        self._stored = StoredResponses[tuple[ModelContext, Turn]]()
-        self._fallback = fallback
-
-    def keep(self, context: ModelContext, turn: Turn) -> None:
-        for name in (turn.id, context.frame):
-            self._stored.keep(name, (context, turn))
-
-    def whole(self, context: ModelContext) -> ModelContext:
-        """The request's context, with the stored history before its own."""
-        request = context.request
-        if not request.hidden_history:
-            return context
-        # With no id, the link is to a stored conversation, and so to its latest response.
-        if not (found := self._stored.get(request.previous_id or context.frame)):
-            return self._fallback.whole(context) if self._fallback else context
-        before, turn = found
-        messages = [*before.messages, Message("assistant", turn.parts), *context.messages]
-        return replace(context, root=before.root, messages=messages)
-
-
-def context_of(request: Request, normal: Normal) -> ModelContext | None:
-    """As much of it as the request itself holds."""
-    body = as_object(normal.body)
-    conversation = read_request(replace(request, body=dumps(body))) if body else None
-    if conversation is None:
-        return None
-    holders = {message.path[0] for message in conversation.messages if message.path}
-    link = conversation.previous_id and dumps(conversation.previous_id)
-    rest = {k: v for k, v in body.items() if k not in holders and not (link and link in dumps(v))}
-    tools = [[tool.name, tool.description, tool.schema] for tool in conversation.tools]
-    framed = [normal.method, normal.operation, normal.query, rest, conversation.instructions, tools]
-    frame = sha256(dumps(framed, sort_keys=True)).digest()
-    messages = [
-        Message(message.role, [_comparable(message.role, part, body) for part in message.parts])
-        for message in conversation.messages
-    ]
-    return ModelContext(conversation, frame, frame, messages)
 
 
 def units_of(messages: Sequence[Message]) -> list[Unit]:
@@ -118,30 +56,41 @@ def units_of(messages: Sequence[Message]) -> list[Unit]:
         if isinstance(part, ToolCall) and id(part) in results:
             units.append(_step(action_of(part), results[id(part)]))
         elif isinstance(part, ToolResult) and id(part) not in paired:
-            units.append(Said("tool", part.content))
-        elif isinstance(part, Text) and part.text.strip():
+            units.append(Said("tool", gist(part.content)))
+        elif isinstance(part, Text):
             _say(units, role, part.text)
     return units
 
 
+def is_assistants(unit: Unit) -> bool:
+    return isinstance(unit, Said) and unit.role == "assistant"
+
+
+def gist(result: str) -> str:
+    """A tool's output, the same however a protocol has made the agent write it."""
+    if not result.startswith(("{", "[", '"')):
+        return result
+    try:
+        value: Any = parse(result)
+        names = as_object(value).keys() - {"name"}
+        if len(names) == 1 and names <= _WRAPPERS:
+            value = value[names.pop()]
+            return gist(value if isinstance(value, str) else dumps(value).decode())
+        return value if isinstance(value, str) else dumps(value, sort_keys=True).decode()
+    except (ValueError, RecursionError):
+        return result
+
+
 def _step(action: Action, result: ToolResult | None) -> Step:
-    if result is None:
-        return Step(action)
-    return Step(action, result.content, result.is_error or is_complaint(result.content))
+    return Step(action, gist(result.content), result.is_error) if result else Step(action)
 
 
 def _say(units: list[Unit], role: str, text: str) -> None:
+    text = _THOUGHTS.sub("", text) if role == "assistant" else text
+    if not text.strip():
+        return
     last = units[-1] if units else None
     if role == "assistant" and isinstance(last, Said) and last.role == role:
         units[-1] = Said(role, last.text + text)
     else:
         units.append(Said(role, text))
-
-
-def _comparable(role: str, part: Part, body: Any) -> Part:
-    """An image has no neutral form, so its JSON stands for it."""
-    if not isinstance(part, Other) or role == "assistant":
-        return part
-    for step in part.path:
-        body = body[step]
-    return Text(dumps(body, sort_keys=True).decode())

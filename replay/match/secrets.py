@@ -75,7 +75,8 @@ class Secrets:
         if not wanted <= values.keys():
             values = _from_head(recording.request(), request) | values
         self._handed_out |= dict.fromkeys(wanted - values.keys(), recording)
-        return _filled(request, response, {n: values[n] for n in wanted if n in values})
+        known = {number: values[number] for number in wanted if number in values}
+        return _filled(recording.request(), response, known) if known else response
 
     def values_between(self, recorded: bytes, live: bytes) -> dict[bytes, bytes]:
         """The live secrets in a redacted message, by the numbers of the one that it matches."""
@@ -186,8 +187,6 @@ def _in_place(live: bytes, position: int, following: bytes) -> bytes:
 
 
 def _filled(request: Request, response: Response, values: dict[bytes, bytes]) -> Response:
-    if not values:
-        return response
     if any(escaped(value) != value for value in values.values()):
         # A call's arguments are JSON inside JSON, so there such a value is escaped twice.
         from ...wire.edit.changes import rewrite_arguments

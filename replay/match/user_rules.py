@@ -40,8 +40,11 @@ class UserRules:
         return [(name, self.json(value.replace(MARK, ESCAPED_MARK), 0)) for name, value in pairs]
 
     def found_in(self, text: str) -> list[str]:
+        return [text[start:end] for start, end in self.spans(text)]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
         deadline = deadline_for(len(text))
-        return [text[a:b] for pattern in self._patterns for a, b in pattern.spans(text, deadline)]
+        return [span for pattern in self._patterns for span in pattern.spans(text, deadline)]
 
     def _walk(self, holder: Any, deadline: float) -> None:
         for key in child_keys(holder):

@@ -5,6 +5,7 @@ The functions that take a request give back the same response when there is noth
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from itertools import groupby
 
 from ..http.exchange import Request, Response
 from ..json.shapes import json_object, value_at
@@ -48,6 +49,25 @@ def rewrite_arguments(
         old = progress.call.arguments
         if old and (new := rewrite(old)) != old:
             set_arguments(draft, events, new)
+    return finish(draft)
+
+
+def rewrite_text(request: Request, response: Response, rewrite: Callable[[str], str]) -> Response:
+    """`rewrite` gets each whole block of the answer's text, however the stream has split it."""
+    view = View(request, response)
+    if not view.understood:
+        return response
+    draft, index_key = Draft(view), editor_for(view).index_key or ""
+
+    def block(event: Event) -> object:
+        index = value_at(view.reading.payloads[event.number - 1], (index_key,))
+        return event.path, index, event.restated and event.number
+
+    for _, group in groupby(view.events(Kind.TEXT), block):
+        pieces = list(group)
+        old = "".join(event.value for event in pieces)
+        if (new := rewrite(old)) != old:
+            spread(draft, pieces, new)
     return finish(draft)
 
 

@@ -1,4 +1,4 @@
-"""Tells an error result by its words, since Chat and Responses have no flag for one."""
+"""Tells an error by its words, since a message has no flag for one, nor has every result."""
 
 import re
 
@@ -6,8 +6,19 @@ _COMPLAINT = re.compile(
     r"(?i)error|exception|fail|invalid|abort|interrupt|cancel|unknown|unsupported|unavailable"
     r"|not (?:a valid|valid|found|executed|run|available)|no such|already|duplicate|try again"
 )
+# Narrower, since a user may well ask to cancel an order, or about an unknown charge.
+_FAILURE_REPORT = re.compile(
+    r"(?i)error|exception|traceback|fail(?:ed|ure)|invalid|not (?:a )?valid|validat|malformed"
+    r"|pars(?:e|ing)|attempt|\bretry|try again|timed? ?out|went wrong|crashed|interrupted"
+    r"|cut off|truncated|rate.limit|unavailable|overloaded|(?:fix|correct|valid)\W.{0,20}json"
+)
 _CHARACTERS = 400
 
 
 def is_complaint(result: str) -> bool:
     return bool(_COMPLAINT.search(result, 0, _CHARACTERS))
+
+
+def reports_failure(message: str) -> bool:
+    """Whether an agent's message tells the model that an earlier try went wrong."""
+    return bool(_FAILURE_REPORT.search(message))
