@@ -15,12 +15,17 @@ class Label(NamedTuple):
 
     # Selectors of the strings to look in. With none, the protocol's instructions.
     places: tuple[str, ...]
-    patterns: tuple[str, ...]
+    patterns: tuple[str, ...] = ()
     # The part of such a string to look in.
     block: str = r"(?s)\A.*"
     # Whether the agent repeats it, as with each tool result. If not, only the first counts.
     repeats: bool = False
     xml_escaped: bool = False
+    # Every match of these is left out, so it may also be absent. `{from_root}` in one stands for
+    # the working folder, relative to the repository's root.
+    erased: tuple[str, ...] = ()
+    # The matches of this may come in any order.
+    unordered: str = ""
 
 
 class Agent(NamedTuple):
@@ -34,6 +39,8 @@ class Agent(NamedTuple):
     # Where the first label's string repeats the working folder. This holds even for `/`, and for
     # a HOME in which `.codex` is the project's and the user's at once.
     cwd_again: str = "(?!)"
+    # Selectors of the lists whose order may vary.
+    unordered_lists: tuple[str, ...] = ()
 
 
 class _Toolset(NamedTuple):
@@ -58,8 +65,9 @@ _TOOLSETS = (
     # Gemini CLI, and Qwen Code, which began as a fork of it.
     _Toolset(
         ("glob grep_search read_file web_fetch", "glob read_file run_shell_command"),
-        "activate_skill agent get_internal_docs glob google_web_search grep_search invoke_agent "
-        "list_background_processes list_directory read_background_output read_file "
+        "activate_skill agent complete_task get_internal_docs glob google_web_search "
+        "grep_search invoke_agent list_background_processes list_directory "
+        "read_background_output read_file "
         "read_many_files search_file_content skill todo_write tool_search update_topic "
         "web_fetch web_search write_todos",
     ),
@@ -77,6 +85,11 @@ def known_read_only(tool_names: Collection[str]) -> frozenset[str]:
     return offered & {name for toolset in known for name in toolset.read_only.split()}
 
 
+def is_read_only(tool: str) -> bool:
+    """For a tool that a coding agent's hook has reported."""
+    return any(tool in toolset.read_only.split() for toolset in _TOOLSETS)
+
+
 def falls_back_on_http(user_agent: str) -> bool:
     """Whether a client that asks for a WebSocket is better served without one.
 
@@ -87,9 +100,12 @@ def falls_back_on_http(user_agent: str) -> bool:
 
 
 # Where two are the same folder, the first name is used. The agent's own are named by the rest.
-FOLDERS = ("cwd", "root", "config", "scratch", "home", "tmpdir")
+FOLDERS = ("cwd", "root", "config", "scratch", "install", "home", "stand_in", "tmpdir")
 # Replay does not rewrite these in a call: they hold much that has nothing to do with the agent.
-FIXED_FOLDERS = ("home", "tmpdir")
+FIXED_FOLDERS = ("home", "stand_in", "tmpdir")
+# For one run, retape may give an agent a stand-in for its HOME. Its path ends in the real one.
+SUPPLIES_PREFIX, STAND_INS = "retape-agents-", "for"
+SAME_FOLDERS = {"stand_in": "home"}
 # Text names this whether or not it is TMPDIR.
 SHARED_TMP = "/tmp"
 # A group of this name lists, in backticks, the folders that the agent has named, and TMPDIR.
@@ -145,20 +161,91 @@ _CODEX = (
     ),
 )
 
+_HOME = rf"(?P<stand_in>(?:(?:{_PATH})?/{SUPPLIES_PREFIX}\w+/{STAND_INS})?(?P<home>{_PATH})?)"
+_MEMORY = Label(
+    (),
+    (
+        rf"file-based memory (?:system )?at `(?P<scratch>(?P<config>{_HOME}/\.(?:claude|qwen)|"
+        rf"{_PATH})/projects/[^/`]+)/memory/?`",
+    ),
+)
+_LOCAL_DATE = r"\nToday's date is (?P<date>.{1,80}?) \(formatted according to the user's locale\)"
+_PROCESS_GROUP = r"\nProcess Group PGID: (?P<pgid>\d+)(?:\n</untrusted_context>)?\Z"
+_TREE = r"\n[│ ├└].*"
+# A cassette may be in the folder. It moves the end of a listing that is cut short.
+_LISTING = (
+    rf"Showing up to \d+ items.*\n\n.*(?=(?:{_TREE})*───\.\.\.(?:\n|\Z))(?:{_TREE})+",
+    r"\n([│ ]*)[├└]───.*\.tape(?:\.txt)?(?:\.work/(?:\.\.\.)?(?:\n\1[│ ]{4}.*)*)?(?=\n|\Z)",
+    r"(?<=\n)[│ ]*[├└](?=───)",
+)
+
+_GEMINI_CONTEXT = ("contents[0].parts[0].text",)
+_GEMINI_RESULTS = "contents[*].parts[*].functionResponse"
+_WORKSPACE = r"\n- \*\*Workspace Directories:\*\*\n  - (?P<cwd>.+)"
+_GEMINI_FOLDERS = rf"(?P<scratch>(?P<config>{_HOME}/\.gemini)/tmp/[^/\n]+"
+# It names its skills in the order in which it happened to load them.
+_SKILL_TOOL = "tools[*].functionDeclarations[name=activate_skill]"
+_SKILL_NAMES = (f"{_SKILL_TOOL}.parametersJsonSchema.properties.name.enum",)
+_IN_ANY_GEMINI_CLI = (
+    Label((f"{_SKILL_TOOL}.description",), block=r"\(Available: [^)]*", unordered=r"'[^']*'"),
+    Label(
+        (),
+        (r"<location>(?P<install>/.*)/builtin/[^/\n]+/SKILL\.md<",),
+        block=r"(?s)<available_skills>\n.*?</available_skills>",
+        unordered=r"(?s)<skill>.*?</skill>",
+    ),
+    Label(
+        (f"{_GEMINI_RESULTS}[name=run_shell_command].response.output",),
+        (_PROCESS_GROUP,),
+        repeats=True,
+    ),
+    Label(
+        (f"{_GEMINI_RESULTS}.response.output",),
+        block=r"\AOutput too large\..*",
+        erased=(r"For full output see: .*",),
+        repeats=True,
+    ),
+)
 _GEMINI_CLI = (
     Label(
-        ("contents[0].parts[0].text",),
+        _GEMINI_CONTEXT,
         (
-            r"\nToday's date is (?P<date>.{1,80}?) \(formatted according to the user's locale\)",
-            r"\nThe project's temporary directory is: "
-            r"(?P<scratch>(?P<config>(?P<home>/.*)?/\.gemini)/tmp/[^/\n]+|/.*)",
-            r"\n- \*\*Workspace Directories:\*\*\n  - (?P<cwd>.+)",
+            _LOCAL_DATE,
+            rf"\nThe project's temporary directory is: {_GEMINI_FOLDERS}|/.*)",
+            _WORKSPACE,
         ),
         block=r"(?s)\A<session_context>\nThis is the Gemini CLI\..*",
     ),
+    Label(_GEMINI_CONTEXT, erased=_LISTING),
+    *_IN_ANY_GEMINI_CLI,
+)
+_GEMINI_SUB_AGENT = (
+    Label((), (_WORKSPACE,), block=r"(?s)\n# Environment Context\n.*", erased=_LISTING),
+    Label((), (rf"Private Project Memory\*\* \(`{_GEMINI_FOLDERS})/memory/",)),
+    *_IN_ANY_GEMINI_CLI,
+)
+
+_USER_TEXTS = ("messages[role=user].content", "messages[role=user].content[*].text")
+_ANTHROPIC_RESULTS = "messages[role=user].content[type=tool_result].content"
+_RESULTS = (
+    *(_ANTHROPIC_RESULTS, f"{_ANTHROPIC_RESULTS}[*].text", "input[call_id=*].output"),
+    *("messages[role=tool].content", "messages[role=tool].content[*].text"),
+    *(f"{_GEMINI_RESULTS}.response.output", f"{_GEMINI_RESULTS}.response.content"),
+)
+_QWEN_CODE = (
     Label(
-        ("contents[*].parts[*].functionResponse[name=run_shell_command].response.output",),
-        (r"\nProcess Group PGID: (?P<pgid>\d+)(?:\n</untrusted_context>)?\Z",),
+        (*_USER_TEXTS, *_GEMINI_CONTEXT),
+        (_LOCAL_DATE, r"\nI'm currently working in the directory: (?P<cwd>.+)"),
+        block=r"(?s)\AThis is the Qwen Code\..*",
+        erased=_LISTING,
+    ),
+    _MEMORY,
+    # These paths are relative to the working folder.
+    Label((), erased=(r"(?<=Context from: ).*/(?=.* ---\n)",)),
+    Label(
+        _RESULTS,
+        (_PROCESS_GROUP,),
+        erased=(r"\ATool output was too large.*\nThe full output has been saved to: .*",),
         repeats=True,
     ),
 )
@@ -169,6 +256,10 @@ _ENVIRONMENT = (
     r"\n *Today's date: (?P<date>\w{3} \w{3} \d\d \d{4}|\d{4}-\d\d-\d\d)\n",
     r"\n[ -]*OS Version: \w+ (?P<release>\S+)",
 )
+_SEARCH_DATE = Label(
+    ("tools[name=WebSearch].description", "tools[name=websearch].description"),
+    erased=(r"The current (?:month|year) is (?:\w+ )?\d{4}",),
+)
 _OPENCODE = (
     Label((), _ENVIRONMENT, block=r"<env>\n *Working directory: .*\n(?:.*\n){0,30}?</env>"),
     Label(
@@ -176,16 +267,89 @@ _OPENCODE = (
         (rf"Use `(?P<scratch>(?P<tmpdir>{_PATH})?/opencode)` for temporary work",),
     ),
     Label((), (rf"\nInstructions from: (?P<config>(?P<home>{_PATH})?/\.config/opencode)/",)),
-)
-_CLAUDE_CODE = (
-    Label((), _ENVIRONMENT, block=r"invoked in the following environment: ?\n(?: +- .*\n?)+"),
+    _SEARCH_DATE,
+    # Outside git the root is `/`, so these paths are whole but for their first slash.
+    Label(
+        _RESULTS,
+        block=r"(?s)\ASuccess\. Updated the following files:.*",
+        erased=(r"(?<=\n[AMD] ){from_root}/",),
+        repeats=True,
+    ),
+    Label(
+        _RESULTS,
+        (r'\A(?:<task id="|task_id: )(?P<session>ses_\w+)',),
+        erased=(r"Full output saved to: /.*/tool-output/tool_\w+",),
+        repeats=True,
+    ),
 )
 
+_CLAUDE_ENVIRONMENT = r"invoked in the following environment: ?\n(?: +- .*\n?)+"
+_REMINDER = r"(?s)\A<system-reminder>\n.*"
+_CLAUDE_NOTES = (
+    r"(?m)^Today's date is \d{4}-\d\d-\d\d\.$",
+    r"(?s)This is the git status at the start of the conversation\..*?"
+    r"(?=\n\nClaude Code attached|\n# \w+\n|</system-reminder>|\Z)",
+    r"# userEmail\n.*\n",
+    r"(?<=\nContents of )/.*/(?=.* \()",
+)
+# What it says of its own background tasks, sub-agents and saved output.
+_CLAUDE_TASKS = (
+    r"<total_tokens>\d+ tokens left",
+    r"(?:saved to: |being written to: |output_file: |<output-file>)/[^\n<]*?"
+    r"/(?:tool-results|tasks)/[\w-]+\.\w+",
+    r"(?:running in background with ID: |<task-id>)\w+",
+    r"(?:agentId: |SendMessage with to: ')a[0-9a-f]{16}",
+    r"(?:subagent_tokens|duration_ms)(?:: |>)\d+(?=\n *tool_uses|</|&lt;/usage)",
+)
+_IN_ANY_CLAUDE_CODE = (
+    _MEMORY,
+    _SEARCH_DATE,
+    # The end of its version is a digest of some letters of the prompt.
+    Label((), (r"\Ax-anthropic-billing-header: cc_version=[\d.]+\.(?P<digest>\w+);",)),
+    Label((), erased=(*_CLAUDE_NOTES, *_CLAUDE_TASKS), repeats=True),
+    Label(_USER_TEXTS, block=_REMINDER, erased=(*_CLAUDE_NOTES, *_CLAUDE_TASKS), repeats=True),
+    Label(_RESULTS, erased=_CLAUDE_TASKS, repeats=True),
+)
+_CLAUDE_CODE = (Label((), _ENVIRONMENT, block=_CLAUDE_ENVIRONMENT), *_IN_ANY_CLAUDE_CODE)
+# A model that takes no system message in mid-conversation gets reminders in the user's.
+_CLAUDE_CODE_BY_REMINDERS = (
+    Label(_USER_TEXTS, _ENVIRONMENT, block=rf"\A<system-reminder>\n.*\n.*{_CLAUDE_ENVIRONMENT}"),
+    *_IN_ANY_CLAUDE_CODE,
+)
+
+_AIDER = (
+    Label(
+        (),
+        (r"- Platform: \w+-(?P<release>\S+)", r"\n- Current date: (?P<date>[\d-]+)\n"),
+        block=r"- Platform: .*\n- Shell: .*\n(?:- .*\n)+",
+    ),
+)
+
+
+def _title_request(cue: str) -> Agent:
+    """It quotes the prompt and labels no folder. The main request has the same prompt."""
+    texts = (*_USER_TEXTS, "input[role=user].content[*].text", "contents[*].parts[*].text")
+    labels = (Label((), (rf"\A(?P<title>{cue})",)), Label(texts, erased=(r"(?s).+",), repeats=True))
+    return Agent("a request for a session's title", cue, labels)
+
+
+_CLAUDE_CUE = "- Primary working directory: "
 AGENTS = (
     Agent("Codex", "<environment_context>", _CODEX, r"(?<=<root>|<path>){cwd}(?:/?(?=<)|(?=/\.))"),
-    Agent("Gemini CLI", "<session_context>", _GEMINI_CLI, r"(?<=\n\n){cwd}/?(?=/\n)"),
+    Agent("Gemini CLI", "<session_context>", _GEMINI_CLI, r"(?<=\n\n){cwd}/?(?=/\n)", _SKILL_NAMES),
+    Agent(
+        "Gemini CLI's sub-agents",
+        "# Environment Context",
+        _GEMINI_SUB_AGENT,
+        unordered_lists=_SKILL_NAMES,
+    ),
+    Agent("Qwen Code", "This is the Qwen Code.", _QWEN_CODE),
     Agent("opencode, and Claude Code's <env>", "<env>", _OPENCODE),
-    Agent("Claude Code", "- Primary working directory: ", _CLAUDE_CODE),
+    Agent("Claude Code", _CLAUDE_CUE, _CLAUDE_CODE),
+    Agent("Claude Code", _CLAUDE_CUE, _CLAUDE_CODE_BY_REMINDERS),
+    Agent("aider", "\n- Current date: ", _AIDER),
+    _title_request("You are a title generator. You output ONLY a thread title."),
+    _title_request("You are naming a coding session so the user can pick it out"),
 )
 
 # These can change what a model would answer, so they count. A miss offers the mask for each.
@@ -194,11 +358,12 @@ OPTIONAL_MASKS = (
         "the directory listing",
         r"(?s)(?<=Directory Structure:\*\*\n).*?(?=\n<loaded_context>|\n</session_context>)",
     ),
+    ("the directory listing", r"(?s)(?<=of the current working directories:\n).*"),
     (
         "whether it is a git repository",
         r"(?s)(?<=use the /bug command\.)(\n\n# Git Repository\n.*?explicitly by the user\.)?",
     ),
     ("whether it is a git repository", r"(?<=Is directory a git repo: |Is a git repository: )\w+"),
-    ("the shell", r"(?<=<shell>|Shell: )\w+"),
+    ("the shell", r"(?<=<shell>|Shell: )[\w=/]+"),
     ("the operating system", r"(?<=Platform: |OS: |OS Version: |My operating system is: )\w+"),
 )

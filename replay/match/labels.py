@@ -10,6 +10,7 @@ from typing import Any
 from ...wire.adapters.base.places import Places
 from ...wire.coding_agents import FOLDER_LIST, FOLDERS, SHARED_TMP, Agent, Label
 from ...wire.json.selectors import Selector, Slot
+from ...wire.json.shapes import as_list
 from .placeholders import placeholder
 
 selector = cache(Selector)
@@ -35,6 +36,9 @@ def mask_labels(body: Any, agent: Agent, places: Places) -> Labelled | None:
         _mask_cwd_again(agent, labelled)
     for label in agent.labels[1:]:
         _apply(label, body, places, labelled)
+    for path in agent.unordered_lists:
+        for holder, key in selector(path).slots(body):
+            as_list(holder[key]).sort(key=repr)
     labelled.folders = {
         name: labelled.folders[name] for name in FOLDERS if name in labelled.folders
     }
@@ -53,16 +57,28 @@ def _apply(label: Label, body: Any, places: Places, labelled: Labelled) -> bool:
         block = re.search(label.block, text)
         if not block:
             continue
-        masked = block[0]
+        masked = _sorted(block[0], label.unordered) if label.unordered else block[0]
         for pattern in label.patterns:
             if found := re.search(pattern, masked):
                 masked = _masked(found, label, labelled)
+        for pattern in label.erased:
+            masked = re.sub(_with_folders(pattern, labelled.folders), "", masked)
         if masked != block[0]:
             holder[key] = text[: block.start()] + masked + text[block.end() :]
             if not label.repeats:
                 labelled.slots.append((holder, key))
                 return True
     return False
+
+
+def _sorted(text: str, pattern: str) -> str:
+    in_order = iter(sorted(re.findall(pattern, text)))
+    return re.sub(pattern, lambda _: next(in_order), text)
+
+
+def _with_folders(pattern: str, folders: dict[str, str]) -> str:
+    relative = folders.get("cwd", "").removeprefix(folders.get("root", "")).lstrip("/")
+    return pattern.replace("{from_root}", re.escape(relative) or "(?!)")
 
 
 def _strings(label: Label, body: Any, places: Places) -> Iterator[Slot]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...wire.adapters.base.places import Places, Zone
-from ...wire.coding_agents import FIXED_FOLDERS, PATH_LEADS, SHARED_TMP
+from ...wire.coding_agents import FIXED_FOLDERS, PATH_LEADS, SAME_FOLDERS, SHARED_TMP
 from ...wire.json.exact import dumps, loads_exact
 from ...wire.json.selectors import child_keys
 from .folder_names import FolderFinder, is_specific
@@ -68,7 +68,9 @@ class _Masker:
 
         def replacement(name: str, lead: str) -> str | None:
             in_passing = zone is Zone.AGENT and name in self._words
-            return None if in_passing and not lead.endswith(PATH_LEADS) else placeholder(name)
+            if in_passing and not lead.endswith(PATH_LEADS):
+                return None
+            return placeholder(SAME_FOLDERS.get(name, name))
 
         return self._finders[zone].replace(text, replacement)
 

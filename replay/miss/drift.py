@@ -27,9 +27,18 @@ _SHAPES = (
     ("a date", r"([A-Z][a-z]{2,8},? ){1,2}\d\d?,? \d{4}"),
     ("a time", r"\d\d:\d\d:\d\d(\.\d+)?"),
     ("a timestamp", r"[12]\d{9}(\d{3})?(\.\d+)?\b"),
+    ("an address in memory", r"0x[0-9a-f]{8,16}\b"),
     ("a random id", r"[0-9a-f]{12,64}\b"),
     ("a temporary folder", r"(pytest-of-[\w.-]+/pytest-\d+|tmp[a-z0-9_]{8}|tmp\.\w{10})\b"),
 )
+# One rule for all that a test runner prints, since each test and each run has its own words.
+_TIMINGS = (
+    # Some runners give a test's time only if it was slow.
+    r"(?m)^ *[✓✔✕✖] .*?\K(?: \(?[\d.]+ ?m?s\)?)?$",
+    r"(?:, estimated \d+ s|\b\d+\.\d+ ?(?:[mµ]?s|sec(?:ond)?s?)|\b\d+ ?[mµ]s)+\b",
+    r"(?<=duration_ms:? )[\d.]+",
+)
+_MASKS = (*OPTIONAL_MASKS, *(("a tool's timings", pattern) for pattern in _TIMINGS))
 _VOLATILE = re.compile(
     "(?<![0-9A-Za-z])(?:"
     + "|".join(f"(?P<shape{number}>{pattern})" for number, (_, pattern) in enumerate(_SHAPES))
@@ -135,7 +144,7 @@ def _names_an_id(path: JsonPath) -> bool:
 
 
 def _masks_for(old: str, new: str) -> Iterator[_DriftRule]:
-    for what, pattern in OPTIONAL_MASKS:
+    for what, pattern in _MASKS:
         mask = UserRules((), [pattern])
         if mask.found_in(old) != mask.found_in(new):
             yield _DriftRule("mask", pattern, what)

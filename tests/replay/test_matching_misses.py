@@ -151,3 +151,29 @@ def test_the_line_from_a_real_miss_works_in_the_settings_file(tape, tmp_path):
     (tmp_path / "retape.toml").write_text("\n".join(lines))
     with Proxy("replay", tape, cwd=tmp_path) as proxy:
         assert proxy.ask(CHAT, received.body).body == b"answer 1"
+
+
+@pytest.mark.parametrize(
+    ("recorded", "received"),
+    [
+        ("=== 3 passed, 1 failed in 0.12s ===", "=== 3 passed, 1 failed in 1.07s ==="),
+        ("Ran 3 tests in 0.003s\n\nOK", "Ran 3 tests in 0.011s\n\nOK"),
+        (
+            "--- PASS: TestAdd (0.00s)\nok  \tshop\t0.003s",
+            "--- PASS: TestAdd (0.01s)\nok  \tshop\t0.2s",
+        ),
+        (
+            "  ✓ adds (3 ms)\n  ✓ sums\n3 passed\nTime:  0.41 s, estimated 1 s",
+            "  ✓ adds\n  ✓ sums (12 ms)\n3 passed\nTime:  1.2 s",
+        ),
+        ("# pass 3\n# duration_ms 41.7", "# pass 3\n# duration_ms 52.03"),
+        ("3: <shop.Cart object at 0x7f3a9c1d2e50>", "3: <shop.Cart object at 0x7fe01b44a090>"),
+    ],
+)
+def test_noise_in_a_tools_output_is_offered_a_mask_that_keeps_the_outcome(recorded, received):
+    old, new = (conversation("Oslo", 1, last=text) for text in (recorded, received))
+    matcher = Matcher(masks=explain([old], new).suggestion.settings["mask"])
+    assert matcher.key(old) == matcher.key(new)
+    worse = conversation("Oslo", 1, last="Failed. " + received)
+    assert matcher.key(old) != matcher.key(worse)
+    assert explain([old], worse).suggestion is None
