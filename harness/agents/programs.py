@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
-_PROGRAMS = ("aider", "claude", "codex", "gemini", "opencode", "qwen")
+PROGRAMS = ("aider", "claude", "codex", "gemini", "opencode", "qwen")
 _PACKAGES = {
     "@anthropic-ai/claude-code": "claude",
     "@google/gemini-cli": "gemini",
@@ -13,8 +13,9 @@ _PACKAGES = {
     "opencode-ai": "opencode",
 }
 # These run a program that one of their arguments names.
-_LAUNCHERS = ("bunx", "env", "nice", "npm", "npx", "pipx", "pnpm", "time", "timeout", "uv", "uvx")
-_RUNNERS = ("node", "python", "python3")
+_LAUNCHERS = ("bunx", "node", "npx", "pipx", "pnpm", "python", "python3", "uv", "uvx")
+# So do these, which look for it on PATH as a script would.
+WRAPPERS = ("env", "faketime", "nice", "nohup", "time", "timeout")
 
 
 def program_in(argv: Sequence[str]) -> tuple[str, int] | None:
@@ -22,11 +23,11 @@ def program_in(argv: Sequence[str]) -> tuple[str, int] | None:
     for index, word in enumerate(argv):
         name = PurePath(word).name
         package = word[:1] + word[1:].partition("@")[0]
-        if found := name if name in _PROGRAMS else _PACKAGES.get(package):
+        if found := name if name in PROGRAMS else _PACKAGES.get(package):
             return found, index
         # After a script's name come its own arguments, such as the name of a model.
         is_script = index and word.endswith((".py", ".sh", ".js", ".mjs", ".ts"))
-        if is_script or not (index or name in _LAUNCHERS + _RUNNERS):
+        if is_script or not (index or name in _LAUNCHERS + WRAPPERS):
             break
     return None
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...proxy.session import Session
 from ...proxy.transports.server import Server
+from ..agents.equipment import equipped
 from ..seal.policy import seal_of
 from .command import Command
 from .environment import agent_settings
@@ -30,6 +31,7 @@ async def launched(
     environ |= agent_settings(setup, session.routes, server, scope, argv)
     environ |= server.control.settings()
     seal = seal_of(session, server, asyncio.get_running_loop())
-    async with Command(argv, environ, detached=detached, folder=folder, seal=seal) as command:
-        session.stack.injector.interrupt = command.interrupt
-        yield command
+    with equipped(argv, environ, session, server) as (argv, environ):
+        async with Command(argv, environ, detached=detached, folder=folder, seal=seal) as command:
+            session.stack.injector.interrupt = command.interrupt
+            yield command

@@ -1,0 +1,50 @@
+"""Sets up opencode, through the configuration that it reads from its environment."""
+
+import json
+from contextlib import suppress
+
+from .start import AgentStart
+from .user_settings import merged, parse_settings
+
+# It sends the events that the other agents' hooks send. A failed tool gets no `after`.
+_PLUGIN = """\
+const report = (hook_event_name, tool_name, tool_use_id, tool_input) =>
+  fetch(TARGET.url, {
+    method: "POST",
+    headers: { authorization: `Bearer ${TARGET.token}` },
+    body: JSON.stringify({ hook_event_name, tool_name, tool_use_id, tool_input,
+                           may_be_mcp: tool_name.includes("_") }),
+  });
+if (TARGET.unset) delete process.env[TARGET.unset];
+const REFUSED = /^The user (rejected permission|has specified a rule)/;
+
+export const Retape = async () => ({
+  "tool.execute.before": ({ tool, callID }, { args }) => report("PreToolUse", tool, callID, args),
+  "tool.execute.after": ({ tool, callID }) => report("PostToolUse", tool, callID),
+  event: async ({ event }) => {
+    const { type, tool, callID, state } = event.properties?.part ?? {};
+    if (type === "tool" && state.status === "error") {
+      const name = REFUSED.test(state.error) ? "PermissionDenied" : "PostToolUseFailure";
+      await report(name, tool, callID).catch(() => {});
+    }
+  },
+});
+"""
+_CONFIGURATION = "OPENCODE_CONFIG_CONTENT"
+# With any plugin, opencode first waits for npm: 70 s if it is out of reach. What it fetched would
+# also be recorded. The plugin unsets this, so that it does not reach the agent's tools.
+_NO_NPM = "npm_config_offline"
+
+
+def set_up_opencode(start: AgentStart) -> None:
+    environ, supplies = start.environ, start.supplies
+    start.drop_unused_placeholders()
+    unset = "" if _NO_NPM in environ else _NO_NPM
+    environ.setdefault(_NO_NPM, "true")
+    token = environ.get("RETAPE_TOKEN", "")
+    target = json.dumps({"url": supplies.hook_url, "token": token, "unset": unset})
+    plugin = supplies.write("opencode/retape.js", f"const TARGET = {target};\n{_PLUGIN}")
+    # If the user's own cannot be read, opencode says what is wrong with it.
+    with suppress(ValueError):
+        own = parse_settings(environ.get(_CONFIGURATION, ""))
+        environ[_CONFIGURATION] = json.dumps(merged(own, {"plugin": [plugin.as_uri()]}))
