@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import suppress
+from http.client import HTTPException
 from pathlib import Path
 
 import pytest
@@ -133,3 +135,28 @@ def test_tests_that_give_their_names_share_a_cassette(tmp_path):
             assert call(proxy, "DELETE", "cassette", scope=f"/_s/{name}")[1]["saved"] == "all.tape"
     with Proxy("replay", tmp_path / "all.tape") as proxy:
         assert [proxy.ask(body=chat(name)).status for name in "ab"] == [200, 200]
+
+
+def test_a_running_service_is_swept_with_the_listed_faults(tmp_path):
+    with Proxy("serve", tmp_path, "--mode", "once", "--upstream", "mock") as proxy:
+        assert call(proxy, "GET", "faults")[0] == 400
+        call(proxy, "PUT", "cassette", {"cassette": "a.tape"})
+        assert "Record it first" in call(proxy, "GET", "faults")[1]["error"]["message"]
+        proxy.ask(f"/_s/a{CHAT}", chat('Say "a"'))
+        call(proxy, "DELETE", "cassette")
+    with Proxy("serve", tmp_path, env={"RETAPE_IGNORE": "error-taken-as-success"}) as proxy:
+        call(proxy, "PUT", "cassette", {"cassette": "a.tape"})
+        usual, every = (call(proxy, "GET", name)[1]["faults"] for name in ("faults", "faults/all"))
+        assert 5 < len(usual) < len(every)
+        assert not any(fault.startswith("interrupt") for fault in every)
+        for fault in usual:
+            call(proxy, "PUT", "cassette", {"cassette": "a.tape"})
+            assert call(proxy, "POST", "faults", {"faults": [fault]})[0] == 200
+            with suppress(OSError, HTTPException):
+                proxy.ask(f"/_s/a{CHAT}", chat('Say "a"'))
+            assert call(proxy, "DELETE", "cassette")[1]["problems"] == [], fault
+        call(proxy, "PUT", "cassette", {"cassette": "a.tape", "faults": ["500"]})
+        proxy.ask(f"/_s/a{CHAT}", chat('Say "a"'))
+        verdict = call(proxy, "POST", "verdict", {"succeeded": True})[1]
+        assert "error-taken-as-success" not in [each["rule"] for each in verdict["findings"]]
+        assert verdict["warnings"] == []
