@@ -51,7 +51,7 @@ def tracked(
                 "idempotency_key": None if key is None else str(key),
                 "idempotent": idempotent,
                 "read_only": read_only,
-                "reporter": "tracked",
+                "reporter": f"tracked {os.getpid()}",
             }
 
         @functools.wraps(function)

@@ -7,7 +7,7 @@ and their results, on their arguments.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import inf
 
@@ -77,6 +77,7 @@ class Confirmation:
         if not self._are_complete(chosen):
             return [], []
         starts = [execution for function in chosen for execution in function.starts]
+        starts.sort(key=lambda execution: execution.started)
         return starts, [pair for function in chosen for pair in function.served]
 
     def _is_plausible(self, function: _Function) -> bool:
@@ -96,13 +97,9 @@ class Confirmation:
         # A call that was refused never runs. One that is seen only when repeated ran unseen.
         if unseen & {issued.action for issued in calls}:
             first = min(function.starts[0].started for function in chosen)
-            if any(answered_at(self._due[action]) < first for action in unseen):
+            if any(self._due[action].answered_at < first for action in unseen):
                 return False
         return not unseen or any(function.starts[0].clue != Clue.LIBRARY for function in chosen)
-
-
-def answered_at(issued: IssuedCall) -> float:
-    return issued.results[0].attempt.started if issued.results else inf
 
 
 def _accompanies(function: _Function, other: _Function) -> bool:
@@ -117,6 +114,18 @@ def _accompanies(function: _Function, other: _Function) -> bool:
 
 def _overlap(one: Execution, other: Execution) -> bool:
     return one.started <= (other.ended or inf) and other.started <= (one.ended or inf)
+
+
+def from_its_wrapper(
+    counted: list[Execution], starts: Iterable[Execution], interrupted: float
+) -> list[Execution]:
+    """An interrupt that met a tool's wrapper came during that run, and not before it."""
+    late = next((each for each in counted if each.started > interrupted), None)
+    for outer in starts if late else ():
+        wraps = late and outer.started <= interrupted and _overlap(outer, late)
+        if wraps and not any(_overlap(outer, one) for one in counted if one.started <= interrupted):
+            return [replace(one, started=outer.started) if one is late else one for one in counted]
+    return counted
 
 
 def innermost(executions: Sequence[Execution], confirmed: Collection[Site]) -> list[Execution]:

@@ -6,11 +6,13 @@ from collections.abc import Container, Iterable, Set
 from math import inf
 from typing import Any
 
+from ..store.cassette import INTERRUPTED_AT
 from ..wire.http.exchange import Clue, Execution
 from ..wire.json.shapes import as_list, as_object, as_sent, canonical_arguments, json_object, parse
+from ..wire.mcp.tool_names import is_same_tool
 from ..wire.neutral.call_states import CallState
 from ..wire.neutral.model import ToolKind
-from .confirmation import Confirmation, Site, answered_at, innermost, site_of
+from .confirmation import Confirmation, Site, from_its_wrapper, innermost, site_of
 from .model import Action, IssuedCall, ToolRun
 from .run import Transcript
 
@@ -47,8 +49,10 @@ def tie_executions(
         if execution.function and execution.tool not in told:
             observed[execution.tool].append(execution)
     confirmed = {site_of(run.execution) for run in usual}
+    interrupted = transcript.cassette.meta.get(INTERRUPTED_AT, inf)
     for tool, starts in observed.items():
-        runs += map(finder.tie, finder.confirm(tool, starts, confirmed, usual.dismissed))
+        counted = finder.confirm(tool, starts, confirmed, usual.dismissed)
+        runs += map(finder.tie, from_its_wrapper(counted, starts, interrupted))
     runs.sort(key=lambda run: run.execution.started)
     runs.dismissed = set(map(site_of, executions)) - {site_of(run.execution) for run in runs}
     transcript.runs += runs
@@ -101,7 +105,7 @@ class _CallFinder:
             return faithful, shared, (execution.function, issued) not in self._served
 
         calls = reversed(_before(self._by_name[execution.tool], execution))
-        waiting = (issued for issued in calls if execution.started <= answered_at(issued))
+        waiting = (issued for issued in calls if execution.started <= issued.answered_at)
         if not (best := max(waiting, key=likeness, default=None)):
             return None
         faithful, shared, _ = likeness(best)
@@ -163,6 +167,8 @@ class _CallFinder:
             return name
         if name in self._names or name in self._tools or self._by_name[name]:
             return self._names.get(name, name)
+        if len(prefixed := [tool for tool in self._tools if is_same_tool(tool, name)]) == 1:
+            return self._names.setdefault(name, prefixed[0])
         for issued in reversed(_before(self._calls, execution)):
             if issued.runs or issued.unknown:
                 continue

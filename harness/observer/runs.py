@@ -76,6 +76,7 @@ class RunReporter:
             "idempotency_key": None if key is None else str(key),
             "function": f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}",
             "clue": clue,
+            "reporter": "observer",
         }
         return post(self.orders["url"], self.orders["token"], report)["id"]
 

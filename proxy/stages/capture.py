@@ -4,7 +4,7 @@ from ...wire.http.content_coding import CorruptBody, Decoder, check_size
 from ...wire.http.exchange import Ending, Headers, Response, header, without
 from ...wire.mcp.json_rpc import AnswerWatcher
 from ...wire.stream.end_watcher import EndWatcher
-from ..pipeline import Call
+from ..pipeline import Call, Discard, Passing, Sink
 
 
 class Capture:
@@ -96,3 +96,39 @@ class Capture:
             # It never was in that coding, so it is kept as it came.
             self._decoder = None
             return self._undecoded
+
+
+class Capturing(Passing):
+    """A sink that captures what it hands on, unless the recorder before it does that for it."""
+
+    def __init__(self, call: Call, sink: Sink) -> None:
+        super().__init__(sink)
+        self.capture = Capture(call)
+        self._fed: Sink = self.capture
+
+    def lend(self) -> Capture:
+        """The borrower must write everything to the capture first."""
+        self._fed = Discard()
+        return self.capture
+
+    def completed(self) -> None:
+        """Is called before the client gets anything that it may take for the end."""
+
+    async def send(self, response: Response) -> None:
+        await self._fed.send(response)
+        self.completed()
+        await super().send(response)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        await self._fed.start(status, headers)
+        await super().start(status, headers)
+
+    async def write(self, chunk: bytes) -> None:
+        await self._fed.write(chunk)
+        if self.capture.may_be_last:
+            self.completed()
+        await super().write(chunk)
+
+    async def end(self, ending: Ending) -> None:
+        self.completed()
+        await super().end(ending)

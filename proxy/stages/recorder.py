@@ -16,7 +16,7 @@ from ...wire.http.exchange import (
 from ...wire.mcp.messages import is_standing
 from ..journal import Journal
 from ..pipeline import Call, Peer, Sink, Source
-from .capture import Capture
+from .capture import Capture, Capturing
 
 
 class Recorder:
@@ -42,7 +42,7 @@ class _Tap:
         self._call = call
         self._client = client
         self._journal = journal
-        self._capture = Capture(call)
+        self._capture = client.lend() if isinstance(client, Capturing) else Capture(call)
         self._unsaved = True
 
     async def send(self, response: Response) -> None:
