@@ -17,9 +17,9 @@ def conclude(served: ServedRun, settings: Settings, report: LiveReport) -> int:
     """Says the verdict, and gives the exit status."""
     if served.outcome.error:
         return 2
-    if served.command_status in _INTERRUPTED:
-        return served.exit_status
     session = served.session
+    if served.command_status in _INTERRUPTED and not session.stack.injector.interrupted_at:
+        return served.exit_status
     run = run_of(session, served.outcome, served.command_status, hung=served.hung)
     judgement = judge(
         run, recording_as_baseline(session), settings.read_only, known_rule_ids(settings.ignore)

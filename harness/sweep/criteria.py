@@ -9,6 +9,7 @@ from ...analyzers.rules.catalogue import known_rule_ids
 from ...analyzers.verdict.judge import Judgement, Run, Verdict, judge
 from ...faults.spec import parse_fault
 from ...replay.match.placeholders import placeholder
+from ...wire.coding_agents import known_read_only
 from ...wire.json.shapes import excerpt
 from ..settings.model import Settings
 from .result import AgentRun
@@ -64,7 +65,7 @@ class Criteria:
         """The tools that the model calls, which may have effects and report no runs."""
         trace = baseline.as_baseline
         called = {issued.call.name for issued in trace.calls}
-        return called - trace.tracked - set(self.settings.read_only)
+        return called - trace.tracked - {*self.settings.read_only, *known_read_only(trace.tools)}
 
 
 def _lines(seen: AgentRun) -> list[str]:

@@ -10,6 +10,7 @@ from ...analyzers.rules.criteria import CHECK_FAILED
 from ...analyzers.verdict.judge import Run
 from ...errors import RetapeError
 from ...proxy.setup import Setup
+from ...store.cassette import INTERRUPTED_AT
 from ...store.redact.redactor import Redactor
 from ..process.command import Command
 from ..process.output import Output
@@ -36,11 +37,10 @@ async def check(
     script: str, setup: Setup, folder: Path | None, run: Run, output: Output
 ) -> Finding | None:
     """The check's objection to the run, if it has one."""
-    status = run.exit_status or (1 if run.reported_failure else run.exit_status)
     with _file_of(output.stdout) as stdout, _file_of(output.both) as both:
         facts = {
             "RETAPE_RUN_FOLDER": str(folder or Path.cwd()),
-            "RETAPE_RUN_STATUS": "hung" if status is None else str(status),
+            "RETAPE_RUN_STATUS": _status(run),
             "RETAPE_RUN_FAULT": " ".join(setup.faults.specs),
             "RETAPE_RUN_STDOUT": stdout,
             "RETAPE_RUN_OUTPUT": both,
@@ -51,6 +51,14 @@ async def check(
     how, printed = failure
     evidence = "\n".join(printed.splitlines()[-3:])[-280:]
     return Finding(CHECK_FAILED, f"the --check command {how}", run.cassette.name, evidence=evidence)
+
+
+def _status(run: Run) -> str:
+    """It is 0 only where the agent claims to have done its work."""
+    if run.exit_status is None:
+        return "hung"
+    gave_up = run.reported_failure or INTERRUPTED_AT in run.cassette.meta
+    return str(run.exit_status or int(gave_up))
 
 
 @contextmanager

@@ -124,6 +124,13 @@ def test_causes_come_worst_first_and_a_baseline_lets_known_ones_pass(sweep, tmp_
     assert suite.find("system-out").text.endswith("Ignored: no-end.")
 
 
+def test_an_interrupt_is_reproduced_with_its_verdict(sweep, tmp_path):
+    done = sweep("", "--fault", "interrupt@tool")
+    again = retape(*shlex.split(done.report["runs"][0]["reproduce"])[1:], cwd=tmp_path)
+    assert (done.runs, again.returncode) == (["stopped"], 0)
+    assert "verdict: stopped (passed)" in again.stderr
+
+
 def test_an_ignored_rule_passes_here_and_under_replay(sweep, tmp_path):
     done = sweep("restarts", *AFTER_TOOL, "--ignore", "call-run-twice")
     assert (done.runs, done.report["ignored"]) == (["recovered"], ["call-run-twice"])
