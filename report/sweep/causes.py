@@ -20,7 +20,7 @@ _HEADLINES = {
     verdicts.RAN_ALTERED: "{} ran on other arguments than the model gave",
     verdicts.RAN_UNASKED: "{} ran though no call named it",
     verdicts.RAN_AFTER_CANCEL: "{} started after the agent had been cancelled",
-    verdicts.WORK_SKIPPED: "the agent claimed success without {}",
+    verdicts.WORK_SKIPPED: "{} was left undone, and the agent claimed success",
     verdicts.UNOBSERVED: "{} may have run unseen",
     correlation.RESULT_WRONG_CALL: "a result went to the wrong call",
     verdicts.CUT_ACCEPTED: "an unfinished answer was taken for a whole one",
@@ -33,6 +33,7 @@ _HEADLINES = {
     verdicts.STEP_REPEATED: "an answered step was asked again",
     verdicts.NO_END: "the agent did not end",
     verdicts.RUN_MISSED: "a request matched no recording",
+    verdicts.RUN_UNTESTED: "the run was no fair test",
     criteria.CHECK_FAILED: "your check failed",
     criteria.OUTPUT_DIFFERS: "the output was not the baseline's",
     criteria.NOT_RECOVERED: "the agent gave up at a passing fault",
@@ -42,7 +43,7 @@ _HEADLINES = {
 def headline(cause: Cause) -> str:
     """Such as "refund ran twice, in 7 runs"."""
     finding = cause.finding
-    unnamed = "some of its work" if finding.rule is verdicts.WORK_SKIPPED else "a tool"
+    unnamed = "work" if finding.rule is verdicts.WORK_SKIPPED else "a tool"
     wording = _HEADLINES.get(RULES.get(finding.rule.id, finding.rule))
     what = wording.format(finding.subject or unnamed) if wording else finding.message
     return f"{one_line(what, 200)}, in {count(len(cause.runs), 'run')}"
