@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os.path import commonprefix
 
 from ...transcript.model import Action
+from ...wire.json.shapes import json_object
 from ...wire.text.complaints import reports_failure
 from .context import ModelContext
 from .recorded import Known
@@ -16,6 +18,7 @@ _NUDGE = re.compile(
     r"(?i)continu|(?:go|carry) on|keep going|proceed|resum|left off|finish|again|once more|retry"
     r"|re-?(?:send|issue)|interrupt|\bcut\b|truncat|incomplete|stopped|broke|dropped|\blost\b"
 )
+_CORRECTION = re.compile(r"(?i)\b(?:tool|json|format|schema|argument|empty|fix\b|respon[ds])")
 # A tool's output may say anything further on.
 _OPENING_CHARACTERS = 200
 
@@ -71,11 +74,16 @@ def align(
     `lost_answers` gives what other conversations were to answer, and because of a fault did not.
     """
     walk = _Walk(recorded.units, leeway, lost_answers)
-    # Protocols join several system prompts in different ways.
-    is_same = live.instructions.replace(" ", "") == recorded.instructions.replace(" ", "")
-    if not (is_same or walk.is_amended(live.instructions, recorded.instructions)):
+    if not (all(map(walk.take, live.units)) and walk.is_finished()):
         return None
-    fits = all(map(walk.take, live.units)) and walk.is_finished()
+    given, meant = live.instructions, recorded.instructions
+    fits = (
+        # Protocols join several system prompts in different ways.
+        given.replace(" ", "") == meant.replace(" ", "")
+        # With a correction, Pydantic AI adds an instruction on how to read it.
+        or (walk.was_corrected and meant in given)
+        or walk.is_amended(given, meant)
+    )
     return Fit(walk.held, walk.notes) if fits else None
 
 
@@ -93,6 +101,7 @@ class _Walk:
         self._after_detour = self._after_answer = False
         self.held: list[Step] = []
         self.notes = 0
+        self.was_corrected = False
 
     def is_finished(self) -> bool:
         return self._place == len(self._recorded)
@@ -140,7 +149,7 @@ class _Walk:
         if upcoming == unit:
             return True
         if isinstance(unit, Step):
-            return self._is_due(unit.__eq__)
+            return self._is_due(unit.__eq__) or self._is_due(partial(self._ran_as, unit))
         is_alike = isinstance(upcoming, Said) and upcoming.role == unit.role != "assistant"
         if is_alike and isinstance(upcoming, Said) and self.is_amended(unit.text, upcoming.text):
             return True
@@ -156,6 +165,15 @@ class _Walk:
                 recorded.insert(place, recorded.pop(found))
                 return True
         return False
+
+    def _ran_as(self, step: Step, recorded: Step) -> bool:
+        """Whether a tool has passed over the damage to its arguments, and done as it was meant."""
+        (name, arguments), (meant_name, meant) = step.call, recorded.call
+        if (name, step.result) != (meant_name, recorded.result) or step.complains:
+            return False
+        given, wanted = json_object(arguments) or json_object(arguments + "}"), json_object(meant)
+        is_whole = given is not None and wanted is not None and wanted.items() <= given.items()
+        return is_whole and any(self._damages[index].delivered_calls for index in self._near())
 
     def _skips_to(self, message: Said) -> bool:
         """An agent may give up the task that a fault broke, and go on to the user's next one."""
@@ -236,9 +254,11 @@ class _Walk:
     def _excuses_text(self, index: int, damage: Damage, said: Said) -> bool:
         if said.role != "assistant":
             asks = self._after_detour or _NUDGE.search(said.text) or reports_failure(said.text)
+            asks = asks or (damage.delivered_calls is not None and _CORRECTION.search(said.text))
             allowed = max(damage.delivered_calls or 0, 1) * damage.broken
             is_excused = said.role != "tool" and bool(asks) and self._spend(index, "user", allowed)
             self._after_detour |= is_excused
+            self.was_corrected |= is_excused
             return is_excused
         # A partial answer and the whole one run together where nothing stands between them.
         if _fits_in(said.text, damage.delivered_text + damage.recorded_text):
@@ -249,10 +269,12 @@ class _Walk:
         return self._spend(index, "assistant", damage.broken)
 
     def _excuses_step(self, index: int, damage: Damage, step: Step) -> bool:
-        """A changed response excuses one stray step for each of its calls."""
+        """A changed response excuses one stray result for each of its calls."""
         if damage.delivered_calls is None or not self._is_stray(damage, step):
             return False
-        return self._spend(index, "step", max(damage.delivered_calls, len(damage.recorded_calls)))
+        allowed = max(damage.delivered_calls, len(damage.recorded_calls))
+        # LangChain writes a call that came twice four times, with two results.
+        return step.result is None or self._spend(index, "step", allowed)
 
     def _is_stray(self, damage: Damage, step: Step) -> bool:
         # A call from some other turn is no part of this detour, whatever became of it.

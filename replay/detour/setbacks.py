@@ -16,6 +16,7 @@ from ...transcript.model import Action, action_of
 from ...wire.hosts import is_provider_host
 from ...wire.http.exchange import Request
 from ...wire.http.traffic import is_for_model
+from ...wire.http.writes import may_change
 from ...wire.mcp.messages import CALL_TOOL, is_mcp, method_of
 from ..library import RecordedExchange
 from .alignment import Damage
@@ -70,7 +71,7 @@ def _may_change_something(request: Request) -> bool:
     if is_mcp(request):
         return method_of(request) == CALL_TOOL
     to_provider = is_for_model(request) or is_provider_host(request.origin.partition("://")[2])
-    return request.method not in ("GET", "HEAD", "OPTIONS") and not to_provider
+    return not to_provider and may_change(request)
 
 
 @dataclass(slots=True)
@@ -118,7 +119,10 @@ class Setbacks:
         if not (suspect and (issuer := self._issuer(live, suspect))):
             return None
         before, calls = issuer.history, [action_of(call) for call in issuer.turn.tool_calls]
-        earlier = self._rulings.get(issuer.recorded.recording) or Ruling(issuer, [], [])
+        earlier = self._rulings.get(issuer.recorded.recording)
+        if earlier and earlier.issuer is issuer:
+            return None
+        earlier = earlier or Ruling(issuer, [], [])
         # An agent that has started over has left its earlier results behind.
         retried = [step for step in earlier.retried if step in before]
         ruling = Ruling(issuer, retried, [step for step in earlier.accepted if step in before])

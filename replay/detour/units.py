@@ -48,8 +48,11 @@ Unit = Said | Step
 
 def units_of(messages: Sequence[Message]) -> list[Unit]:
     """It leaves out reasoning and the provider's own tools, which agents keep or drop at will."""
-    pairs = History(messages).pairs
-    results = {id(pair.call): pair.result for pair in pairs}
+    history = History(messages)
+    results = {id(pair.call): pair.result for pair in history.pairs}
+    # For a call that came with no id, an agent may make up one id there and another for its result.
+    if len(history.waiting) == len(history.orphans):
+        results |= zip((id(pair.call) for pair in history.waiting), history.orphans, strict=True)
     paired = set(map(id, results.values()))
     units: list[Unit] = []
     for role, part in ((message.role, part) for message in messages for part in message.parts):

@@ -6,9 +6,10 @@ request again before that is matched.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from urllib.parse import quote
 
 from ...store.redact.bodies import Edit, edit_response, edited
@@ -16,6 +17,7 @@ from ...store.redact.placeholders import CUE
 from ...wire.edit.changes import rewrite_arguments, rewrite_text
 from ...wire.http.exchange import Request, Response
 from ...wire.json.shapes import json_object
+from ...wire.json.spans import Span
 from ...wire.neutral.model import Conversation, Text, ToolResult
 from ...wire.reader import read_request
 from ...wire.text.scanner import Scanner, scanner
@@ -43,15 +45,17 @@ class _Swaps:
             vars(self).pop("_scan", None)
         self.values[old] = new
 
-    def edits(self, data: bytes, is_masked: Callable[[int], bool] = lambda _: False) -> list[Edit]:
-        """A short value counts only as an id, or at a place where it `is_masked`."""
+    def edits(
+        self, data: bytes, masked: Container[Span] = (), *, in_url: bool = False
+    ) -> list[Edit]:
+        """A value counts in the `masked` places, and as a whole word: a short one only as an id."""
         edits: list[Edit] = []
         for _, start, end in self._scan(data) if self.values else ():
             lead = data[max(start - _LEAD_BYTES, 0) : start]
             follows_word = _AFTER_WORD.search(lead) and not _AFTER_ESCAPE.search(lead)
-            if follows_word or data[end : end + 1].isalnum():
-                continue
-            if end - start >= _DISTINCTIVE or _AFTER_ID_NAME.search(lead) or is_masked(start):
+            is_word = not (follows_word or data[end : end + 1].isalnum())
+            is_id = in_url or end - start >= _DISTINCTIVE or _AFTER_ID_NAME.search(lead)
+            if (is_word and is_id) or (start, end) in masked:
                 edits.append((start, end, self.values[data[start:end]]))
         return edits
 
@@ -92,7 +96,7 @@ class CarriedValues:
         """With the recorded values. The same request if it has no live one."""
         url, start = _bytes(request.url), len(request.origin)
         path = url[start:]
-        in_path = self._to_recorded.edits(path, lambda at: path[at - 1 : at] in b"/=")
+        in_path = self._to_recorded.edits(path, in_url=True)
         in_body = self._to_recorded.edits(request.body)
         if not (in_path or in_body):
             return request
@@ -121,10 +125,11 @@ class CarriedValues:
             self._to_recorded.put(new, old)
 
     def _in_text(self, text: str) -> str:
-        def is_masked(at: int) -> bool:
-            return any(len(_bytes(text[:start])) == at for start, _ in self._rules.spans(text))
-
-        return _text(edited(data := _bytes(text), self._to_live.edits(data, is_masked)))
+        data, spans = _bytes(text), self._rules.spans(text)
+        if spans and not text.isascii():
+            offsets = [0, *accumulate(len(_bytes(character)) for character in text)]
+            spans = [(offsets[start], offsets[end]) for start, end in spans]
+        return _text(edited(data, self._to_live.edits(data, set(spans))))
 
     def _in_arguments(self, text: str) -> str:
         new = self._in_text(text)

@@ -1,91 +1,13 @@
 """After a fault, replay answers requests that were never recorded, and only those."""
 
-import json
-from contextlib import closing, suppress
-from http.client import HTTPConnection, IncompleteRead
-from urllib.parse import urlsplit
-
 import pytest
 from support import eventually
-from support.broken_traffic import ANTHROPIC, INTERACTIONS, RESPONSES
 from support.sdk_loops import mock_proxies
+from support.stepwise_agent import PROMPT, STYLES, Agent, style_name
 
-from retape.wire.adapters.registry import ADAPTERS
-from retape.wire.http.exchange import Response, end_to_end
-from retape.wire.neutral.model import Conversation, Message, Text, Tool, ToolResult
+from retape.wire.http.exchange import Response
+from retape.wire.neutral.model import Message, Text, ToolResult
 from retape.wire.reader import read_response
-from retape.wire.writer import write_request
-
-SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
-TOOLS = [Tool("read", "", SCHEMA), Tool("write", "", SCHEMA)]
-PROMPT = 'Call read with {"path": "a"} and read with {"path": "b"}, then write with {"path": "c"}'
-STYLES = [
-    *((protocol, False) for protocol in ADAPTERS),
-    (RESPONSES, True),
-    (ANTHROPIC, True),
-    (INTERACTIONS, True),
-]
-
-
-class Agent:
-    """Each step of a tool loop, for a test to put together."""
-
-    def __init__(self, url, session, protocol, linked):
-        self.url, self.session, self.protocol, self.linked = url, session, protocol, linked
-        self.messages, self.previous_id = [Message("user", [Text(PROMPT)])], None
-        self.ran, self.ids = [], []
-
-    def ask(self, enough=None):
-        """The turn as far as it came, or None for a miss. It hangs up once it has `enough`."""
-        conversation = Conversation(
-            "m", "", self.messages, TOOLS, stream=True, previous_id=self.previous_id
-        )
-        request = write_request(self.protocol, conversation, self.url, "key")
-        if self.linked and self.protocol == ANTHROPIC and not self.previous_id:
-            request.body = json.dumps(
-                json.loads(request.body) | {"thread": {"type": "create"}}
-            ).encode()
-        connection = HTTPConnection(host := urlsplit(self.url).netloc, timeout=60)
-        connection.request("POST", request.url.partition(host)[2], request.body)
-        with closing(connection), connection.getresponse() as answer:
-            body = b""
-            with suppress(IncompleteRead):
-                while not (enough and enough(request, body)) and (chunk := answer.read1()):
-                    body += chunk
-        self.status = answer.status
-        reading = read_response(
-            request, Response(answer.status, end_to_end(answer.getheaders()), body)
-        )
-        self.reading = reading
-        self.ids += [call.id for call in reading.turn.tool_calls] if reading else []
-        return reading and reading.turn
-
-    def run(self, call):
-        try:
-            path = json.loads(call.arguments)["path"]
-            assert call.name in ("read", "write") and isinstance(path, str)
-        except (ValueError, KeyError, AssertionError):
-            return ToolResult(call.id, "Error: no such call", call.name)
-        self.ran.append(path)
-        return ToolResult(call.id, f"contents of {path}", call.name)
-
-    def reply(self, turn, parts, *, keeping=None):
-        said = [Message("assistant", turn.parts if keeping is None else keeping)]
-        added = Message("tool" if isinstance(parts[0], ToolResult) else "user", parts)
-        self.messages = [added] if self.linked else [*self.messages, *said, added]
-        self.previous_id = turn.id if self.linked else None
-
-    def finish(self):
-        """Carries on carefully, and gives the final text."""
-        for _ in range(10):
-            turn = self.ask()
-            assert self.status != 400, self.session.outcome().misses
-            if turn is None or self.reading.terminal is None or turn.error:
-                continue
-            if not turn.tool_calls:
-                return turn.text
-            self.reply(turn, [self.run(call) for call in turn.tool_calls])
-        pytest.fail("the loop did not end")
 
 
 def has_text(request, body):
@@ -93,7 +15,7 @@ def has_text(request, body):
     return reading and reading.turn.text
 
 
-@pytest.fixture(scope="module", params=STYLES, ids=lambda style: style[0] + "-linked" * style[1])
+@pytest.fixture(scope="module", params=STYLES, ids=style_name)
 def under(request):
     """Gives an agent on a replay with some faults. `under.answer` is the recorded final text."""
     with mock_proxies() as open_run:
