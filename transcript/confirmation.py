@@ -5,111 +5,131 @@ unrelated `search`. A function is the tool if it started for the tool's calls, b
 and their results, on their arguments.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from math import inf
+from typing import NamedTuple
 
 from ..wire.http.exchange import Clue, Execution
 from .model import IssuedCall
 
 # A tool's name, and the place of a function that may be it.
 Site = tuple[str, str | None]
-# The call that an execution started for, if there is one.
-CallSearch = Callable[[Execution], IssuedCall | None]
 
 
 def site_of(execution: Execution) -> Site:
     return execution.tool, execution.function
 
 
+class Service(NamedTuple):
+    """An observed start, and the open call that it is most like."""
+
+    execution: Execution
+    issued: IssuedCall
+    # Whether it had all of the call's arguments, and whether those were fit to run on.
+    faithful: bool
+    sound: bool
+
+
 @dataclass(eq=False)
 class _Function:
-    """One candidate's starts in a run, and the calls that they were for."""
+    """One candidate's starts in a run, and those of them that were for a call."""
 
+    clue: str | None
     starts: list[Execution] = field(default_factory=list[Execution])
-    served: list[tuple[Execution, IssuedCall]] = field(
-        default_factory=list[tuple[Execution, IssuedCall]]
-    )
+    services: list[Service] = field(default_factory=list[Service])
 
-    @property
+    @cached_property
     def calls(self) -> set[IssuedCall]:
-        return {issued for _, issued in self.served}
+        return {each.issued for each in self.services}
 
     @property
-    def is_certain(self) -> bool:
-        """Whether the agent's own code gives it the tool's name."""
-        return self.starts[0].clue in (Clue.NAME, Clue.TRACK)
+    def has_strays(self) -> bool:
+        return len(self.starts) > len(self.services)
+
+    @property
+    def converts(self) -> bool:
+        return not all(each.faithful for each in self.services)
 
 
 class Confirmation:
-    """The observed executions of one tool that count, given its calls and what a baseline knew."""
+    """The observed starts of one tool that count, given its calls and what a baseline confirmed."""
 
     def __init__(
-        self, calls: Sequence[IssuedCall], search: CallSearch, executions: Iterable[Execution]
+        self,
+        calls: Sequence[IssuedCall],
+        starts: Iterable[Execution],
+        search: Callable[[Execution], Service | None],
     ) -> None:
-        self._functions: defaultdict[Site, _Function] = defaultdict(_Function)
-        for execution in executions:
-            function = self._functions[site_of(execution)]
-            function.starts.append(execution)
-            if issued := search(execution):
-                function.served.append((execution, issued))
-        # The tool must have run for these. An agent may answer a repeated call from memory.
-        good = (one for one in calls if one.result and not (one.got_error or one.attempt.faults))
-        self._due = {issued.action: issued for issued in reversed(list(good))}
+        self._functions: dict[Site, _Function] = {}
+        for start in starts:
+            function = self._functions.setdefault(site_of(start), _Function(start.clue))
+            function.starts.append(start)
+            function.services += filter(None, [search(start)])
+        # The tool should have run for these. An agent may answer a repeated call from memory.
+        good = [one for one in calls if one.result and not (one.got_error or one.attempt.faults)]
+        self._due = {issued.action: issued for issued in reversed(good)}
 
-    def counted(
-        self, confirmed: Collection[Site]
-    ) -> tuple[list[Execution], list[tuple[Execution, IssuedCall]]]:
-        """Also gives the pairs that show how the agent converts arguments."""
-        functions = self._functions
-        chosen = [function for site, function in functions.items() if site in confirmed]
-        fresh = [
-            function
-            for site, function in functions.items()
-            if site not in confirmed and self._is_plausible(function)
-        ]
-        # A second function counts too if it runs instead of the first, as a fallback does.
-        for function in sorted(fresh, key=self._rank, reverse=True):
-            if not any(_accompanies(function, other) for other in chosen):
+    def counted(self, confirmed: Collection[Site]) -> tuple[list[Execution], list[Service]]:
+        """Also gives the services that show how the agent converts arguments."""
+        known = [function for site, function in self._functions.items() if site in confirmed]
+        fresh = (function for function in self._functions.values() if function not in known)
+        chosen = list(known)
+        # A second function counts too if it stands in for the first, as a fallback does.
+        for function in sorted(filter(self._is_plausible, fresh), key=self._rank, reverse=True):
+            if not any(_accompanies(function, other, other in known) for other in chosen):
                 chosen.append(function)
-        if not self._are_complete(chosen):
+        if not (chosen and self._are_complete(chosen, are_known=bool(known))):
             return [], []
-        starts = [execution for function in chosen for execution in function.starts]
-        starts.sort(key=lambda execution: execution.started)
-        return starts, [pair for function in chosen for pair in function.served]
+        starts = [start for function in chosen for start in function.starts]
+        starts.sort(key=lambda start: start.started)
+        return starts, [each for function in chosen for each in function.services]
 
     def _is_plausible(self, function: _Function) -> bool:
-        """An agent may run its own tool unasked, but any other function must do nothing else."""
-        unasked = len(function.starts) - len(function.served)
-        return bool(function.served) and (function.is_certain or not unasked)
+        """The weaker the clue, the less may be odd about how the function ran."""
+        is_named = function.clue in (Clue.NAME, Clue.TRACK)
+        # A wrapper that turns a broken call away is seen without the tool inside it.
+        if not any(
+            each.sound or (is_named and each.execution.status != "failed")
+            for each in function.services
+        ):
+            return False
+        if function.has_strays:
+            # An agent may run a tool of its own accord too.
+            once_each = len(function.services) == len(function.calls)
+            return is_named and once_each and not function.converts
+        return not (function.converts and function.clue == Clue.LIBRARY)
 
-    def _rank(self, function: _Function) -> tuple[int, bool, float]:
-        """The innermost comes first, since those around it may validate, remember or retry."""
+    def _rank(self, function: _Function) -> tuple[int, bool, bool, float]:
+        """Of equals the innermost wins, since those around it may validate, remember or retry."""
         covered = {issued.action for issued in function.calls} & self._due.keys()
-        is_users = function.starts[0].clue != Clue.LIBRARY
-        return len(covered), is_users, function.served[0][0].started
+        started = function.services[0].execution.started
+        return len(covered), function.clue != Clue.LIBRARY, not function.has_strays, started
 
-    def _are_complete(self, chosen: list[_Function]) -> bool:
+    def _are_complete(self, chosen: list[_Function], *, are_known: bool) -> bool:
         calls = {issued for function in chosen for issued in function.calls}
-        unseen = {action for action, issued in self._due.items() if issued not in calls}
-        # A call that was refused never runs. One that is seen only when repeated ran unseen.
-        if unseen & {issued.action for issued in calls}:
-            first = min(function.starts[0].started for function in chosen)
-            if any(self._due[action].answered_at < first for action in unseen):
-                return False
-        return not unseen or any(function.starts[0].clue != Clue.LIBRARY for function in chosen)
+        unseen = [issued for issued in self._due.values() if issued not in calls]
+        # Observation began too late for a call that is seen only when it is repeated.
+        first = min(function.starts[0].started for function in chosen)
+        actions = {issued.action for issued in calls}
+        if any(issued.answered_at < first and issued.action in actions for issued in unseen):
+            return False
+        # The agent may refuse some calls, as when it asks a person first.
+        is_clear = any(
+            not (each.clue == Clue.LIBRARY or each.has_strays or each.converts) for each in chosen
+        )
+        return are_known or is_clear or not unseen
 
 
-def _accompanies(function: _Function, other: _Function) -> bool:
-    """Whether both are steps of one run: one is inside the other, or only ever beside it."""
-    if function.calls <= other.calls and len(function.served) <= len(other.served):
-        return True
-    started = {issued: execution for execution, issued in other.served}
-    return any(
-        _overlap(one, started[issued]) for one, issued in function.served if issued in started
-    )
+def _accompanies(function: _Function, other: _Function, other_is_known: bool) -> bool:
+    """Whether both are steps of one run. A baseline would have shown a step beside a known one."""
+    if not (other_is_known and function.clue == Clue.NAME):
+        return bool(function.calls & other.calls)
+    starts = {each.issued: each.execution for each in other.services}
+    shared = (each for each in function.services if each.issued in starts)
+    return any(_overlap(each.execution, starts[each.issued]) for each in shared)
 
 
 def _overlap(one: Execution, other: Execution) -> bool:

@@ -12,7 +12,7 @@ from ..wire.json.shapes import as_list, as_object, as_sent, canonical_arguments,
 from ..wire.mcp.tool_names import is_same_tool
 from ..wire.neutral.call_states import CallState
 from ..wire.neutral.model import ToolKind
-from .confirmation import Confirmation, Site, from_its_wrapper, innermost, site_of
+from .confirmation import Confirmation, Service, Site, from_its_wrapper, innermost, site_of
 from .model import Action, IssuedCall, ToolRun
 from .run import Transcript
 
@@ -50,7 +50,7 @@ def tie_executions(
             observed[execution.tool].append(execution)
     confirmed = {site_of(run.execution) for run in usual}
     interrupted = transcript.cassette.meta.get(INTERRUPTED_AT, inf)
-    for tool, starts in observed.items():
+    for tool, starts in sorted(observed.items(), key=lambda each: each[0] not in transcript.tools):
         counted = finder.confirm(tool, starts, confirmed, usual.dismissed)
         runs += map(finder.tie, from_its_wrapper(counted, starts, interrupted))
     runs.sort(key=lambda run: run.execution.started)
@@ -67,6 +67,7 @@ class _CallFinder:
         tied = [(run, run.issued) for run in usual if run.issued]
         self._conversions = {(_as_run(run.execution), issued.action) for run, issued in tied}
         self._names = {run.execution.tool: run.tool for run, _ in tied}
+        self._with_runs = set(self._names.values())
         # The tool and arguments of the execution that is being tied.
         self._ran: Action = ("", "")
         # Each observed function, with a call that it has started for.
@@ -86,17 +87,17 @@ class _CallFinder:
         self, tool: str, starts: list[Execution], confirmed: Set[Site], dismissed: Set[Site]
     ) -> list[Execution]:
         """Those of a tool's observed starts that are runs of it."""
-        calls = self._by_name[tool]
         starts = [each for each in starts if site_of(each) not in dismissed]
-        if not calls and (tracked := [each for each in starts if each.clue == Clue.TRACK]):
+        tracked = [each for each in starts if each.clue == Clue.TRACK]
+        if not self._by_name[tool]:
             return innermost(tracked, confirmed)
         self._served.clear()
-        counted, pairs = Confirmation(calls, self._waiting, starts).counted(confirmed)
-        self._conversions |= {(_as_run(execution), issued.action) for execution, issued in pairs}
-        return counted
+        confirmation = Confirmation(self._by_name[tool], starts, self._service)
+        counted, services = confirmation.counted(confirmed)
+        self._conversions |= {(_as_run(each.execution), each.issued.action) for each in services}
+        return counted or innermost(tracked, confirmed)
 
-    def _waiting(self, execution: Execution) -> IssuedCall | None:
-        """The open call whose arguments are most like these."""
+    def _service(self, execution: Execution) -> Service | None:
         self._ran, used = _as_run(execution), _values(execution.arguments)
 
         def likeness(issued: IssuedCall) -> tuple[bool, int, bool]:
@@ -111,7 +112,10 @@ class _CallFinder:
         faithful, shared, _ = likeness(best)
         self._served.add((execution.function, best))
         # An agent may convert arguments, but after a fault it may also have garbled them.
-        return best if faithful or (shared and execution.started < self._first_fault) else None
+        if not (faithful or (shared and execution.started < self._first_fault)):
+            return None
+        sound = best.done_at is not None and best not in self._suspects
+        return Service(execution, best, faithful, sound)
 
     def tie(self, execution: Execution) -> ToolRun:
         self._ran = _as_run(execution)
@@ -126,6 +130,7 @@ class _CallFinder:
             action = name, self._ran[1]
         run = ToolRun(execution, name, issued, faithful or bool(misnamed), action)
         if issued:
+            self._with_runs.add(name)
             issued.runs.append(run)
             issued.progress.advance(CallState.EXECUTED)
         return run
@@ -163,14 +168,16 @@ class _CallFinder:
     def _name_of(self, execution: Execution) -> str:
         """A function may be offered under another name, which its id or arguments give away."""
         name = execution.tool
-        if execution.function:
+        if execution.function and execution.clue != Clue.TRACK:
             return name
         if name in self._names or name in self._tools or self._by_name[name]:
             return self._names.get(name, name)
         if len(prefixed := [tool for tool in self._tools if is_same_tool(tool, name)]) == 1:
             return self._names.setdefault(name, prefixed[0])
         for issued in reversed(_before(self._calls, execution)):
-            if issued.runs or issued.unknown:
+            # A name to track may be that of a tool which is seen in no other way.
+            is_seen = execution.function and issued.call.name in self._with_runs
+            if issued.runs or issued.unknown or is_seen:
                 continue
             same_id = execution.call_id and execution.call_id == issued.call.id
             comparable = issued.action[1] != "{}" or not execution.arguments

@@ -6,14 +6,53 @@ import ast
 from collections.abc import Container, Iterator, Sequence
 
 
-def bindings_in(source: bytes, tools: Container[str]) -> Iterator[tuple[str | int, str]]:
+def bindings_in(tree: ast.AST, tools: Container[str]) -> Iterator[tuple[str | int, str]]:
     """Each function's name, or a lambda's line, with the tool that it may be."""
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(tree):
         for labels, values in _pairings(node):
-            texts = (label.value for label in labels if isinstance(label, ast.Constant))
-            named = [text for text in texts if isinstance(text, str) and text in tools]
+            named = _tools_among(labels, tools)
             for value in values if named else ():
                 yield from ((function, tool) for function in _functions(value) for tool in named)
+
+
+def dispatchers_in(tree: ast.AST, tools: Container[str]) -> Iterator[tuple[str, str, str]]:
+    """Each function that begins by branching on a tool's name, that parameter, and the tool.
+
+    Its start is the start of the branch, in which the tool's work may be written out.
+    """
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            for compared in _opening_comparisons(node.body):
+                names = [each.id for each in compared if isinstance(each, ast.Name)]
+                for tool in _tools_among(compared, tools) if names else ():
+                    yield node.name, names[0], tool
+
+
+def _opening_comparisons(body: list[ast.stmt]) -> Iterator[list[ast.AST]]:
+    """It stops at the first statement that could turn a call away."""
+    for node in body:
+        if isinstance(node, ast.Try):
+            yield from _opening_comparisons(node.body)
+        elif type(node).__name__ == "Match":
+            yield from ([vars(node)["subject"], *ast.walk(c.pattern)] for c in vars(node)["cases"])
+        elif isinstance(node, ast.If) and (compared := _compared(node.test)):
+            yield compared
+            yield from _opening_comparisons(node.orelse)
+            if any(isinstance(getattr(each, "value", None), str) for each in compared):
+                continue
+        if not isinstance(node, (ast.Expr, ast.Global, ast.Nonlocal)):
+            return
+
+
+def _compared(test: ast.AST) -> list[ast.AST]:
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
+        return [test.left, *test.comparators]
+    return []
+
+
+def _tools_among(labels: Sequence[ast.AST | None], tools: Container[str]) -> list[str]:
+    texts = (label.value for label in labels if isinstance(label, ast.Constant))
+    return [text for text in texts if isinstance(text, str) and text in tools]
 
 
 def _pairings(node: ast.AST) -> Iterator[tuple[Sequence[ast.AST | None], Sequence[ast.AST]]]:
@@ -27,9 +66,8 @@ def _pairings(node: ast.AST) -> Iterator[tuple[Sequence[ast.AST | None], Sequenc
         yield [each.slice for each in node.targets if isinstance(each, ast.Subscript)], [node.value]
     elif isinstance(node, ast.If):
         # if name == "refund": return pay(**arguments)
-        tests = [each for each in ast.walk(node.test) if isinstance(each, ast.Compare)]
-        for test in (each for each in tests if isinstance(each.ops[0], ast.Eq)):
-            yield [test.left, *test.comparators], _last_called(node.body)
+        for compared in filter(None, map(_compared, ast.walk(node.test))):
+            yield compared, _last_called(node.body)
     elif type(node).__name__ == "match_case":
         yield list(ast.walk(vars(node)["pattern"])), _last_called(vars(node)["body"])
     elif members := _members(node):

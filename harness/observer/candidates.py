@@ -48,7 +48,9 @@ class Candidates:
     def __init__(self, tools: Mapping[str, Sequence[str]], track: Sequence[str]) -> None:
         """`tools` has the names of each tool's arguments."""
         self.tools, self.track = tools, track
-        self._tracked = {name.rpartition(".")[2]: name for name in track}
+        self._tracked: dict[str, list[str]] = {}
+        for dotted in track:
+            self._tracked.setdefault(dotted.rpartition(".")[2], []).append(dotted)
         # A name that could be either of two tools is neither.
         spellings: dict[str, set[str]] = {}
         for tool in tools:
@@ -57,51 +59,70 @@ class Candidates:
         self._by_spelling = {name: min(same) for name, same in spellings.items() if len(same) == 1}
         self._by_spelling.update({folded(tool): tool for tool in tools})
         self._bound: dict[str | tuple[str, int], set[str]] = {}
+        self._dispatchers: dict[tuple[str, str], list[tuple[str, str]]] = {}
         self._read: set[str] = set()
 
     def read(self, file: str) -> bool:
-        """Learns what a source file binds to tools' names. Says whether anything was new."""
+        """Learns what a source file binds to tools' names. Says whether others are affected."""
         if file in self._read or place_of(file) != "user":
             return False
         self._read.add(file)
-        is_new = False
-        with suppress(OSError, SyntaxError, ValueError, RecursionError), open(file, "rb") as opened:
-            source = opened.read() if opened.seekable() else b""
-            if any(f"{tool}{quote}".encode() in source for tool in self.tools for quote in "'\""):
-                from .bindings import bindings_in
-
-                for function, tool in bindings_in(source, self.tools):
-                    key = function if isinstance(function, str) else (file, function)
-                    is_new |= key not in self._bound and self._named(str(function)) != tool
-                    self._bound.setdefault(key, set()).add(tool)
-        return is_new
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):
+            if os.path.isfile(file):
+                with open(file, "rb") as opened:
+                    return self._learn(file, opened.read())
+        return False
 
     def may_be_tool(self, code: CodeType) -> bool:
-        return bool(self._identify(code)) or self._may_be_body(code)
+        dispatches = (code.co_filename, code.co_name) in self._dispatchers
+        return dispatches or bool(self._identify(code)) or self._may_be_body(code)
 
-    def identify(self, code: CodeType, owner: Any) -> tuple[str, str] | None:
-        """The tool that a start may be a run of, and the clue. `owner` is a method's `self`."""
+    def identify(self, code: CodeType, values: Mapping[str, Any]) -> tuple[str, str] | None:
+        """The tool that a start on these values may be a run of, and the clue."""
         if self._may_be_body(code):
             # A class may be the tool's arguments too, and have a `name` among them.
-            for name in (getattr(owner, "name", None), type(owner).__name__):
+            for name in (getattr(values["self"], "name", None), type(values["self"]).__name__):
                 if isinstance(name, str) and (tool := self._named(name)):
                     return tool, "name" if place_of(code.co_filename) == "user" else "library"
-        return self._identify(code)
+        branches = self._dispatchers.get((code.co_filename, code.co_name), ())
+        taken = ((tool, "bound") for name, tool in branches if values.get(name) == tool)
+        return self._identify(code) or next(taken, None)
+
+    def _learn(self, file: str, source: bytes) -> bool:
+        if not any(f"{tool}{quote}".encode() in source for tool in self.tools for quote in "'\""):
+            return False
+        import ast
+
+        from .bindings import bindings_in, dispatchers_in
+
+        tree, is_new = ast.parse(source), False
+        for function, tool in bindings_in(tree, self.tools):
+            if isinstance(function, int):
+                self._bound.setdefault((file, function), set()).add(tool)
+            elif not self._named(function):
+                is_new |= function not in self._bound
+                self._bound.setdefault(function, set()).add(tool)
+        for name, parameter, tool in dispatchers_in(tree, self.tools):
+            self._dispatchers.setdefault((file, name), []).append((parameter, tool))
+        return is_new
 
     def _identify(self, code: CodeType) -> tuple[str, str] | None:
         name, place = code.co_name, place_of(code.co_filename)
         if not (place and code.co_flags & _IS_FUNCTION):
             return None
-        if name in self._tracked and _is_called(code, self._tracked[name]):
-            return self._by_spelling.get(folded(name), self._tracked[name]), "track"
         if place == "library":
             tool = self._by_spelling.get(folded(name))
-            return (tool, place) if tool and self._takes(code, tool) else None
-        if tool := self._named(name):
-            return tool, "name"
-        key = (code.co_filename, code.co_firstlineno) if name == "<lambda>" else name
-        bound = self._bound.get(key, ())
-        return (min(bound), "bound") if len(bound) == 1 else None
+            found = (tool, place) if tool and self._takes(code, tool) else None
+        elif tool := self._named(name):
+            found = tool, "name"
+        else:
+            key = (code.co_filename, code.co_firstlineno) if name == "<lambda>" else name
+            bound = self._bound.get(key, ())
+            found = (min(bound), "bound") if len(bound) == 1 else None
+        for dotted in self._tracked.get(name, ()):
+            if _is_called(code, dotted):
+                return found[0] if found else dotted, "track"
+        return found
 
     def _named(self, name: str) -> str | None:
         return self._by_spelling.get(folded(name)) or self._by_spelling.get(_without_affix(name))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
 import json
 import os
 import re
 import sys
-from _thread import get_ident
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -39,7 +39,8 @@ class RunReporter:
 
     def start(self, code: CodeType, frame: FrameType) -> int | None:
         """Gives the execution's id, if there is one. `frame` holds the function's arguments."""
-        thread = get_ident()
+        # gevent makes this tell greenlets apart.
+        thread = _thread.get_ident()
         if thread in self._busy or _is_retapes_thread():
             return None
         self._busy.add(thread)
@@ -57,11 +58,12 @@ class RunReporter:
 
     def _report_start(self, code: CodeType, frame: FrameType) -> int | None:
         values = frame.f_locals
-        if not (found := self.candidates.identify(code, values.get("self"))):
+        if not (found := self.candidates.identify(code, values)):
             return None
         tool, clue = found
         # A function that starts this often is no tool, or has long since run too often.
-        if self._starts[code, tool] >= self.orders["most"] or _is_recursive(frame):
+        is_spent = self._starts[code, tool] >= self.orders["most"] and clue != "track"
+        if is_spent or self._is_recursive(code, frame, found):
             return None
         self._starts[code, tool] += 1
         named, rest, keywords = parameters_of(code)
@@ -69,16 +71,26 @@ class RunReporter:
         given.update({f"{rest}[{n}]": each for n, each in enumerate(values.get(rest, ()))})
         arguments, call_id = own_arguments({**given, **values.get(keywords, {})})
         key = arguments.get("idempotency_key")
+        place = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
         report = {
             "tool": tool,
             "arguments": _as_asked(arguments, self.candidates.tools.get(tool), values.get("self")),
             "call_id": call_id,
             "idempotency_key": None if key is None else str(key),
-            "function": f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}",
+            "function": f"{place} {code.co_name}",
             "clue": clue,
             "reporter": "observer",
         }
         return post(self.orders["url"], self.orders["token"], report)["id"]
+
+    def _is_recursive(self, code: CodeType, frame: FrameType, found: tuple[str, str]) -> bool:
+        """One function may be the body of many tools, and one of those may call another."""
+        caller, identify = frame.f_back, self.candidates.identify
+        while caller:
+            if caller.f_code is frame.f_code and identify(code, caller.f_locals) == found:
+                return True
+            caller = caller.f_back
+        return False
 
 
 def _as_asked(arguments: dict[str, Any], names: Sequence[str] | None, owner: Any) -> Any:
@@ -115,16 +127,6 @@ def _is_error(returned: Any) -> bool:
     if isinstance(returned, dict):
         return any(map(cast("dict[str, Any]", returned).get, ("error", "is_error", "isError")))
     return isinstance(returned, str) and bool(_ERROR.match(returned))
-
-
-def _is_recursive(frame: FrameType) -> bool:
-    """One method may be the body of many tools, and one of those may call another."""
-    caller, owner = frame.f_back, frame.f_locals.get("self")
-    while caller:
-        if caller.f_code is frame.f_code and caller.f_locals.get("self") is owner:
-            return True
-        caller = caller.f_back
-    return False
 
 
 def _is_retapes_thread() -> bool:

@@ -20,7 +20,8 @@ _TEMPLATE = """
 def enclosing({free}):
     {prefix}def stand_in({parameters}):
         "<doc>"
-        with __import__("sys").modules[{module!r}].StandInRun("<code>", lambda: [{free}]) as _run_:
+        _run_ = __import__({module!r}, fromlist=["StandInRun"]).StandInRun
+        with _run_("<code>", lambda: [{free}]) as _run_:
             {body}
 """
 _ASYNC_GENERATOR_BODY = """_items_ = {call}; _step_ = _items_.asend(None)
@@ -40,7 +41,8 @@ _BODIES = {
 class StandInHooks:
     """Puts stand-ins in the functions that exist, and in the code that will make more."""
 
-    installed: StandInHooks
+    # None in a process that has only unpickled a stand-in.
+    installed: StandInHooks | None = None
 
     def __init__(self, current: Callable[[], RunReporter | None]) -> None:
         self.current, StandInHooks.installed = current, self
@@ -81,7 +83,8 @@ class StandInRun:
     def __init__(self, code: CodeType, scope: FunctionType) -> None:
         """`scope` is a lambda that has the function's globals and closure."""
         self.function = FunctionType(code, scope.__globals__, None, None, scope.__closure__)
-        self._code, self._reporter = code, StandInHooks.installed.current()
+        hooks = StandInHooks.installed
+        self._code, self._reporter = code, hooks and hooks.current()
         self._number: int | None = None
         self._returned = None
 

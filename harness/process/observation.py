@@ -1,10 +1,12 @@
 """What the observer is told about a run that will be judged."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from ...proxy.setup import Setup
 from ...proxy.transports.server import Server
+from ...wire.http.exchange import Execution
 from ...wire.json.shapes import json_object
 from ...wire.reader import read_response
 
@@ -30,3 +32,15 @@ def observer_orders(setup: Setup, server: Server, scope: str) -> dict[str, Any] 
         "track": list(setup.track),
         "most": _SPARE_STARTS + 5 * len(calls),
     }
+
+
+def never_seen(track: Sequence[str], executions: Sequence[Execution]) -> list[str]:
+    """A warning for each name to track that no function of a baseline had."""
+    seen = {each.tool for each in executions}
+    seen |= {each.function.rpartition(" ")[2] for each in executions if each.function}
+    return [
+        f"--track {name}: no Python function of that name ran with no fault. "
+        "Check the spelling, unless it runs only after a failure."
+        for name in track
+        if name not in seen and name.rpartition(".")[2] not in seen
+    ]

@@ -14,7 +14,11 @@ import pytest
 from support import CHAT, Proxy, chat, clean_env, free_port
 
 from retape.api import tracked
+from retape.proxy.journal import Journal
+from retape.proxy.sightings import Sightings
 from retape.store.files import open_cassette
+from retape.store.redact.redactor import Redactor
+from retape.wire.http.exchange import Execution
 
 LEDGER = "/_retape/executions"
 
@@ -160,3 +164,46 @@ def test_a_tool_does_not_run_uncounted(monkeypatch):
     with pytest.raises(ConnectionError, match="unset RETAPE_URL"):
         tracked(lambda: ran.append(1))()
     assert ran == []
+
+
+def test_an_idempotent_tools_arguments_are_its_key(proxy, tape):
+    pay = tracked(name="pay", idempotent=True)(lambda order: None)
+    for order in ("A17", "A17", "B2"):
+        pay(order)
+    first, again, other = (run.idempotency_key for run in kept(proxy, tape))
+    assert first and first == again != other
+
+
+HOOK, OTHER_HOOK = ("", "mcp__shop__pay", "A17"), ("", "mcp__shop__pay", "B2")
+CALL, CLIENT, SERVER = (
+    ("mcp", "pay", "A17"),
+    ("tracked 1", "pay", "A17"),
+    ("tracked 2", "pay", "A17"),
+)
+
+
+@pytest.mark.parametrize(
+    ("reports", "numbers"),
+    [
+        ([HOOK, CALL, SERVER], [1, 1, 1]),
+        ([CLIENT, CALL, SERVER], [1, 1, 1]),
+        ([HOOK, CLIENT], [1, 1]),
+        ([("", "shop_pay", "A17"), CALL], [1, 1]),
+        ([HOOK, OTHER_HOOK, CALL], [1, 2, 1]),
+        ([HOOK, HOOK, CALL, CALL], [1, 2, 2, 1]),
+        ([CLIENT, CALL, CALL], [1, 1, 2]),
+        ([CLIENT, SERVER], [1, 2]),
+        ([OTHER_HOOK, CALL], [1, 2]),
+        ([("", "cancel_pay", "A17"), CLIENT], [1, 2]),
+        ([CALL, "end", SERVER], [1, 2]),
+    ],
+)
+def test_one_run_seen_in_several_ways_is_one_execution(reports, numbers):
+    sightings, given = Sightings(Journal(None, Redactor({}), keep=False, only_new=False)), []
+    for report in reports:
+        if report == "end":
+            sightings.end(given[-1], "finished", 1)
+        else:
+            reporter, tool, order = report
+            given.append(sightings.start(Execution(tool, {"order": order}, 0), reporter))
+    assert given == numbers
