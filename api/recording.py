@@ -210,7 +210,7 @@ class Recording:
         orders = self._on_server(lambda: observer_orders(self._session.setup, server, self._scope))
         if not orders:
             return
-        self.env |= (settings := observer_settings(orders, os.environ))
+        self.env |= (settings := observer_settings(orders, os.environ | self.env))
         # Blocks that run side by side could not tell whose tool had run.
         if self._has_process:
             self._undo.callback(overlay.apply(settings))

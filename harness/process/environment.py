@@ -54,7 +54,7 @@ def agent_settings(
         from .observation import observer_orders
 
         if orders := observer_orders(setup, server, scope):
-            settings |= observer_settings(orders, environ)
+            settings |= observer_settings(orders, {**environ, **settings})
     if not routes.offline:
         mocked = [name for name in VENDORS if routes.pick(f"/_/{name}/")[0].origin == MOCK_ORIGIN]
         return settings | absent_vendor_keys(mocked, environ)

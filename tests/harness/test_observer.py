@@ -103,12 +103,14 @@ def test_a_tracked_name_may_be_that_of_a_tool_with_no_other_clue(tape):
 
 
 def test_only_a_run_that_is_judged_is_observed(tape):
-    script = f'echo "[$RETAPE_OBSERVE]"; exec {sys.executable} {AGENT} "$0"'
+    script = f'echo "[$RETAPE_OBSERVE]$PYTHONPATH"; exec {sys.executable} {AGENT} "$0"'
     command = ("--", "sh", "-c", script, prompt_for("plain"))
     assert retape("record", tape, "--upstream", "mock", *command).stdout.startswith("[]")
-    assert retape("replay", tape, *command).stdout.startswith("[]")
+    first, *_ = retape("replay", tape, *command).stdout.splitlines()
+    assert first.startswith("[]")
     judged = retape("replay", tape, "--fault", "500,on=2", *command)
     assert judged.returncode == 1 and '"plain" ran twice' in judged.stderr
+    assert judged.stdout.splitlines()[0].endswith(first.removeprefix("[]"))
 
 
 def observed(python, folder, script, *flags, typed=None, **env):
