@@ -54,12 +54,14 @@ def units_of(messages: Sequence[Message]) -> list[Unit]:
     if len(history.waiting) == len(history.orphans):
         results |= zip((id(pair.call) for pair in history.waiting), history.orphans, strict=True)
     paired = set(map(id, results.values()))
+    repeated = {id(result): pair.call for result, pair in history.results if pair}
     units: list[Unit] = []
     for role, part in ((message.role, part) for message in messages for part in message.parts):
         if isinstance(part, ToolCall) and id(part) in results:
             units.append(_step(action_of(part), results[id(part)]))
         elif isinstance(part, ToolResult) and id(part) not in paired:
-            units.append(Said("tool", gist(part.content)))
+            call = repeated.get(id(part))
+            units.append(_step(action_of(call), part) if call else Said("tool", gist(part.content)))
         elif isinstance(part, Text):
             _say(units, role, part.text)
     return units
