@@ -83,7 +83,7 @@ def read_response(request: Request, response: Response, *, skim: bool = False) -
     reading = Reading(adapter, framing_of(request, response))
     assembler = adapter.dialect.codec.assembler(reading, request)
     plain_sse = reading.framing is Framing.SSE and not adapter.envelope.wrapper
-    skim = skim and plain_sse and b"\r" not in response.body
+    skim = skim and plain_sse and ord("\r") not in response.body
     try:
         (_skim if skim else _read_each)(assembler, response.body)
         assembler.close()

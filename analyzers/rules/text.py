@@ -9,7 +9,7 @@ from ...wire.json.shapes import excerpt
 from ...wire.neutral.events import Event, Kind
 from ...wire.neutral.model import Stop, ToolKind
 from ...wire.neutral.observations import Deviation
-from ...wire.reader import Reading, read_response
+from ...wire.reader import Reading
 from ..check.reporter import Reporter
 from ..findings import Area, Rule, Severity
 
@@ -93,7 +93,7 @@ def check_text(parsed: ParsedExchange, report: Reporter, reading: Reading) -> No
     text = reading.turn.text
     if text and reading.streamed and not report.has(TEXT_MISMATCH):
         _check_encoding(parsed, report, reading, text)
-        _check_repeats(parsed, report, reading, text)
+        _check_repeats(report, reading, text)
     # A call that the server took for reasoning leaves the turn with no answer.
     unanswered = not text and reading.turn.stop is Stop.COMPLETE
     _check_markup(parsed, report, reading, reading.turn.reasoning if unanswered else text)
@@ -111,20 +111,22 @@ def _check_encoding(parsed: ParsedExchange, report: Reporter, reading: Reading, 
         report(TEXT_GARBLED, message, _event_with(reading, "\ufffd"))
 
 
-def _check_repeats(parsed: ParsedExchange, report: Reporter, reading: Reading, text: str) -> None:
+def _check_repeats(report: Reporter, reading: Reading, text: str) -> None:
     first, half = next(_deltas(reading), None), text[: len(text) // 2]
     if not first or len(half) < _SHORTEST_REPEAT:
         return
     if not (text.startswith(first.value * 2) or text.endswith(half)):
         return
-    # A skimmed reading has joined its deltas.
-    whole = read_response(parsed.exchange.request, parsed.exchange.response) or reading
-    deltas = list(_deltas(whole))
-    pieces: list[str] = [delta.value for delta in deltas]
+    deltas = [
+        (piece, delta.number)
+        for delta in _deltas(reading)
+        for piece in filter(None, reading.joined.get(delta.number, [delta.value]))
+    ]
+    pieces: list[str] = [piece for piece, _ in deltas]
     growing = all(len(b) > len(a) and b.startswith(a) for a, b in pairwise(pieces))
     if len(pieces) > 2 and (growing or pieces[-1] == "".join(pieces[:-1])):
         message = "this delta says again all that came before it"
-        report(TEXT_REPEATED, message, deltas[1 if growing else -1].number)
+        report(TEXT_REPEATED, message, deltas[1 if growing else -1][1])
 
 
 def _check_markup(parsed: ParsedExchange, report: Reporter, reading: Reading, text: str) -> None:

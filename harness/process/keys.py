@@ -9,7 +9,7 @@ from ...proxy.hosts import HostPort, HostRules, Treatment
 from ...proxy.transports.forward.authority import write_private
 from ...store.redact.placeholders import PLACEHOLDER_KEY
 from ...wire.hosts import PROVIDER_HOSTS, VENDORS, host_matches, is_provider_key
-from ...wire.http.endpoints import origin_of
+from ...wire.http.endpoints import authority_of
 
 # openai-agents uploads its traces to OpenAI whatever the base URL is.
 _NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
@@ -27,7 +27,7 @@ def placeholder_keys(environ: Mapping[str, str], urls: Iterable[str] = ()) -> di
 
     An SDK refuses to start without its key, so each provider in `urls` gets one too.
     """
-    hosts = {origin_of(url).partition("://")[2] for url in urls}
+    hosts = set(map(authority_of, urls))
     recorded = (k for p, k in PROVIDER_HOSTS.items() if any(host_matches(p, h) for h in hosts))
     # A key that opens more than a model, as Hugging Face's does, stays if it is there.
     needed = [key for key in recorded if key and key not in environ]

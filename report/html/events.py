@@ -11,7 +11,7 @@ from ...wire.neutral.call_states import CallState
 from ...wire.neutral.events import Kind
 from ...wire.neutral.model import ToolCall
 from ...wire.reader import Reading
-from ..show.view import view_events
+from ..show.view import body_text, labelled_events
 from ..terminal import inert
 
 # What an event is drawn as. Of several things in one event, the latest in this list counts.
@@ -39,18 +39,19 @@ class Events:
 
 
 def events_of(exchange: Exchange, reading: Reading | None) -> Events:
-    binary = reading is None and b"\0" in exchange.response.body
-    views = [] if binary else view_events(exchange, reading, with_text=True)
-    failed = exchange.response.status >= 400
-    meanings = _meanings(reading) if reading else ["error" if failed else "other"] * len(views)
-    rows = [
-        (view.ms, meaning, _plain(view.label.type), _plain((view.text or "").strip("\r\n")))
-        for view, meaning in zip(views, meanings, strict=True)
-    ]
+    response, body = exchange.response, exchange.response.body
+    binary = reading is None and b"\0" in body
+    raws, labels = ([], []) if binary else labelled_events(exchange, reading)
+    failed = response.status >= 400
+    meanings = _meanings(reading) if reading else ["error" if failed else "other"] * len(raws)
+    times = [response.arrival_ms(raw.end) for raw in raws]
+    types = [_plain(label.type) for label in labels]
+    texts = [_plain(body_text(body[raw.start : raw.end].strip(b"\r\n"))) for raw in raws]
+    rows = list(zip(times, meanings, types, texts, strict=True))
     return Events(
         b64encode(zlib.compress(orjson.dumps(rows), 4)).decode(),
         meanings,
-        [view.ms for view in views],
+        times,
         [
             (call.call, call.opened, None if call.state is CallState.CANCELLED else call.done)
             for call in (reading.calls if reading else ())

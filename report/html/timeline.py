@@ -75,11 +75,12 @@ def _call_lanes(view: ExchangeView, events: Events, step: float) -> list[Lane]:
 
 
 def _event_marks(events: Events, step: float) -> Iterator[Mark]:
-    singly = len(events.meanings) <= _DRAWN_SINGLY
-    numbered = enumerate(events.meanings, 1)
-    for _, group in groupby(numbered, lambda pair: pair if singly else pair[1]):
-        alike = list(group)
-        (first, meaning), (last, _) = alike[0], alike[-1]
+    sizes = [(meaning, 1) for meaning in events.meanings]
+    if len(sizes) > _DRAWN_SINGLY:
+        sizes = [(meaning, len(list(alike))) for meaning, alike in groupby(events.meanings)]
+    last = 0
+    for meaning, size in sizes:
+        first, last = last + 1, last + size
         which = f"event {first}" if first == last else f"events {first} to {last}"
         ms = events.times[first - 1]
         title = f"{which}: {meaning}" + ("" if ms is None else f", at {ms:,.1f} ms")

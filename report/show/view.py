@@ -11,6 +11,7 @@ from ...transcript.executions import tie_executions
 from ...transcript.model import Attempt, SentResult, ToolRun
 from ...transcript.parsed import ParsedExchange
 from ...transcript.run import Transcript
+from ...wire.framing.framer import RawEvent
 from ...wire.framing.frames import framing_of, split
 from ...wire.http.exchange import (
     CHANNEL_HEADER,
@@ -204,7 +205,7 @@ def _exchange(
         _body(response.headers, response.body, whole=whole, understood=reading is not None),
         addition,
         {id(each.call) for each in calls if each.state is CallState.CANCELLED},
-        view_events(exchange, reading, with_text=whole) if events else None,
+        _events(exchange, reading, with_text=whole) if events else None,
         [_message(message, whole=whole) for message in response.messages],
         list(filter(None, [method_of(request), header(request.headers, CHANNEL_HEADER)])),
     )
@@ -212,14 +213,14 @@ def _exchange(
 
 def _message(message: ChannelMessage, *, whole: bool) -> MessageView:
     kept = message.data if whole else message.data[:_PREVIEW_BYTES]
-    text = None if message.kind is MessageKind.BINARY else _text(kept)
+    text = None if message.kind is MessageKind.BINARY else body_text(kept)
     return MessageView(message.sender, message.kind, message.ms, len(message.data), text)
 
 
 def _body(headers: Headers, body: bytes, *, whole: bool, understood: bool) -> BodyView:
     media_type = (header(headers, "content-type") or "").partition(";")[0]
     kept = body if whole else body[:_PREVIEW_BYTES]
-    text = None if understood or b"\0" in kept else _text(kept)
+    text = None if understood or b"\0" in kept else body_text(kept)
     return BodyView(len(body), media_type, text, headers if whole else [])
 
 
@@ -232,26 +233,30 @@ def _call_map(transcript: Transcript) -> list[CallView]:
     return sorted(rows, key=lambda row: row.exchange or row.results[0].attempt.number)
 
 
-def view_events(exchange: Exchange, reading: Reading | None, *, with_text: bool) -> list[EventView]:
-    response = exchange.response
+def labelled_events(
+    exchange: Exchange, reading: Reading | None
+) -> tuple[list[RawEvent], list[EventLabel]]:
     if reading:
-        raws, labels = reading.raw, event_labels(reading)
-    else:
-        raws = split(response.body, framing_of(exchange.request, response))
-        labels = [EventLabel(raw.name if raw.whole else "(unfinished)") for raw in raws]
+        return reading.raw, event_labels(reading)
+    raws = split(exchange.response.body, framing_of(exchange.request, exchange.response))
+    return raws, [EventLabel(raw.name if raw.whole else "(unfinished)") for raw in raws]
+
+
+def _events(exchange: Exchange, reading: Reading | None, *, with_text: bool) -> list[EventView]:
+    response, (raws, labels) = exchange.response, labelled_events(exchange, reading)
     return [
         EventView(
             number,
             response.arrival_ms(raw.end),
             label,
             len(raw.data or b""),
-            _text(response.body[raw.start : raw.end]) if with_text else None,
+            body_text(response.body[raw.start : raw.end]) if with_text else None,
         )
         for number, (raw, label) in enumerate(zip(raws, labels, strict=True), 1)
     ]
 
 
-def _text(data: bytes) -> str:
+def body_text(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
 
 

@@ -18,7 +18,9 @@ _BLOCK_END = re.compile(rb"[\r\n](?<=[^\r\n][\r\n])(?:(?<=\r)\n)?+(?:\r\n?|\n)")
 _LONGEST_BLOCK_END = len(b"\r\n\r\n")
 # The first is how nearly every stream ends its blocks. Only the others need the pattern.
 _find_marks = scanner([b"\n\n", b"\n\n\n", b"\r"])
-_USUAL_BLOCK = re.compile(rb"(?s)(?:event: ([\w.]+)\r?\n)?data: (.*[^\r\n])[\r\n]+").fullmatch
+# A search for one byte is quicker with a number than with a string.
+_CR, _LF = b"\r\n"
+_USUAL_HEAD = re.compile(rb"(?:event: ([\w.]+)\r?\n)?data: ").match
 
 
 def block_ends(body: bytes) -> list[int]:
@@ -48,10 +50,10 @@ def _read_block(block: bytes, start: int, whole: bool = True) -> RawEvent:
 
 def _event_between(body: bytes, start: int, end: int) -> RawEvent:
     """With a short cut for the usual block, which has one data line."""
-    if usual := _USUAL_BLOCK(body, start, end):
-        name, data = usual.groups()
-        if b"\n" not in data and b"\r" not in data:
-            return RawEvent(start, end, data, name.decode() if name else "")
+    if head := _USUAL_HEAD(body, start, end):
+        data = body[head.end() : end].rstrip(b"\r\n")
+        if _LF not in data and _CR not in data:
+            return RawEvent(start, end, data, head[1].decode() if head[1] else "")
     return _read_block(body[start:end], start)
 
 
@@ -61,11 +63,16 @@ def _unfinished(body: bytes, start: int) -> RawEvent | None:
 
 def event_at(body: bytes, start: int) -> RawEvent | None:
     """The event that begins there, in a body with no CR. None at the end."""
+    if head := _USUAL_HEAD(body, start):
+        end = body.find(_LF, head.end())
+        if body[end + 1 : end + 2] == b"\n" and end >= 0:
+            name = head[1].decode() if head[1] else ""
+            return RawEvent(start, end + 2, body[head.end() : end], name)
     text = start
     while body[text : text + 1] == b"\n":
         text += 1
     end = body.find(b"\n\n", text)
-    return _event_between(body, start, end + 2) if end >= 0 else _unfinished(body, start)
+    return _read_block(body[start : end + 2], start) if end >= 0 else _unfinished(body, start)
 
 
 class EventBuffer:

@@ -41,24 +41,32 @@ class Endpoint(NamedTuple):
 
     def given(self, method: str, body: bytes) -> "Endpoint":
         """Itself, or an opaque endpoint if the rest of the request is another API's."""
-        if self.confirm is None or self.confirm(self, method, body):
-            return self
-        return Endpoint(self.path, self.query, self.path)
+        key = id(self), method, id(body)
+        if not (known := _confirmed.get(key)):
+            if len(_confirmed) >= _REMEMBERED:
+                _confirmed.clear()
+            is_own = self.confirm is None or self.confirm(self, method, body)
+            found = self if is_own else Endpoint(self.path, self.query, self.path)
+            known = _confirmed[key] = found, self, body
+        return known[0]
+
+
+# A request is asked for its endpoint many times on its way through. Hashing a body would cost more
+# than most checks do, so each answer goes by identities, and keeps their objects alive.
+_confirmed: dict[tuple[int, str, int], tuple[Endpoint, Endpoint, bytes]] = {}
+_REMEMBERED = 4
 
 
 @lru_cache(maxsize=512)
 def locate(url: str) -> Endpoint:
     """By the URL alone. `Request.endpoint` also heeds the method and the body."""
-    origin, path, query = _parts(url)
+    _, path, query = _parts(url)
     # Some clients escape the colons in a path.
     plain = path.replace("%3A", ":").replace("%3a", ":")
     for adapter in ADAPTERS.values():
         for pattern, methods, confirm in adapter.envelope.operations:
             if found := re.search(pattern + "/?$", plain):
-                prefix, known = (
-                    plain[: found.start(1)],
-                    is_provider_host(origin.partition("://")[2]),
-                )
+                prefix, known = plain[: found.start(1)], is_provider_host(authority_of(url))
                 return Endpoint(path, query, found[1], adapter, methods, prefix, known, confirm)
     return Endpoint(path, query, path or "/")
 
@@ -66,6 +74,11 @@ def locate(url: str) -> Endpoint:
 def origin_of(url: str) -> str:
     """Its scheme, host and port. Empty for a path alone."""
     return _parts(url)[0]
+
+
+def authority_of(url: str) -> str:
+    """Its host, and any port."""
+    return origin_of(url).partition("://")[2]
 
 
 def _parts(url: str) -> tuple[str, str, str]:

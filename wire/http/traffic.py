@@ -1,11 +1,12 @@
 """Tells a model's traffic from that of the agent's tools."""
 
 import re
+from functools import lru_cache
 
 from ..adapters.base.socket_calls import SocketCalls
 from ..hosts import is_provider_host
 from ..json.shapes import json_object
-from .endpoints import locate
+from .endpoints import authority_of, locate
 from .exchange import Request
 
 _INPUTS = frozenset({"documents", "input", "messages", "prompt"})
@@ -17,9 +18,15 @@ def is_for_model(request: Request) -> bool:
     endpoint = request.endpoint
     if endpoint.protocol or request.method != "POST":
         return bool(endpoint.protocol)
-    members = (b'"model"' in request.body and json_object(request.body)) or {}
-    names_model = isinstance(members.get("model"), str) and not _INPUTS.isdisjoint(members)
+    names_model = b'"model"' in request.body and _names_model(request.body)
     return names_model or endpoint.operation.endswith("/embeddings")
+
+
+# Routing, recording and the transcript each ask this of one request.
+@lru_cache(maxsize=4)
+def _names_model(body: bytes) -> bool:
+    members = json_object(body) or {}
+    return isinstance(members.get("model"), str) and not _INPUTS.isdisjoint(members)
 
 
 def lists_models(request: Request) -> bool:
@@ -42,4 +49,4 @@ def is_tool_traffic(request: Request) -> bool:
     """Whether it came by no base URL, and is for neither a model nor a model's provider."""
     if not is_forwarded(request.route) or is_for_model(request):
         return False
-    return not is_provider_host(request.origin.partition("://")[2])
+    return not is_provider_host(authority_of(request.url))

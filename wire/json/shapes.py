@@ -14,6 +14,8 @@ Json = dict[str, Any]
 # Every digit becomes 0, and whatever can stand before a number becomes a colon.
 _NUMBER_SHAPES = bytes.maketrans(b"123456789,[- \t\r\n", b"000000000:::::::")
 _PAST_64_BITS = b":" + b"0" * 19
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+_DECODER = json.JSONDecoder(parse_constant=refuse_constant)
 
 
 def as_object(value: Any) -> Json:
@@ -74,11 +76,8 @@ def excerpt(value: Any, width: int = 60) -> str:
     """A value as a message quotes it."""
     if isinstance(value, bytes):
         value = value[: 4 * width].decode(errors="replace")
-    text = json.dumps(value[:width] if isinstance(value, str) else value, ensure_ascii=False)
+    text = _ENCODER.encode(value[:width] if isinstance(value, str) else value)
     return text if len(text) <= width else text[: width - 1] + "…"
-
-
-_DECODER = json.JSONDecoder(parse_constant=refuse_constant)
 
 
 def _parse_slowly(data: bytes) -> Any:

@@ -19,6 +19,7 @@ _DELTA_FIELDS: dict[str | None, tuple[str, ...]] = {
 _FIELDS = sorted({field for fields in _DELTA_FIELDS.values() for field in fields})
 # With no opening quote, "content" also finds "reasoning_content", and searches start less often.
 _FRAGMENT = {field: re.compile(field.encode() + _STRING) for field in _FIELDS}
+# It finds "index", "output_index" and "contentBlockIndex" alike, which say whose fragment it is.
 _INDEX = re.compile(rb'ndex": ?(\d+)')
 # One scan says which fields hold strings, and whether any index is past the first.
 _SIGNS = [

@@ -48,10 +48,11 @@ def take_run(assembler: Assembler, body: bytes, first: RawEvent, fragment: Event
         return 0
     reading, count = assembler.reading, len(texts) - 1
     payload: Json = reading.payloads[-1]
-    value_at(payload, fragment.path[:-1])[key] = "".join(texts[1:])
+    assembler.number += count
+    pieces = reading.joined[assembler.number] = texts[1:]
+    value_at(payload, fragment.path[:-1])[key] = "".join(pieces)
     reading.raw += [RawEvent(first.end, run.end(), first.data, first.name)] * count
     reading.payloads += [None] * count
-    assembler.number += count
     assembler.take_run(payload, first.name, count)
     return count
 

@@ -24,6 +24,8 @@ class Reading:
     raw: list[RawEvent] = field(default_factory=list[RawEvent])
     # None where an event holds no JSON.
     payloads: list[Any] = field(default_factory=list[Any])
+    # Where skimming took a run of deltas for one: their texts, by the number of its last event.
+    joined: dict[int, list[str]] = field(default_factory=dict[int, list[str]])
     # The first choice or candidate. `events` and `calls` are about it alone.
     turn: Turn = field(default_factory=Turn)
     alternatives: list[Turn] = field(default_factory=list[Turn])

@@ -4,7 +4,6 @@ A form has `responses` too, and a mailbox or an MCP server has `messages`.
 """
 
 import re
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ...json.exact import loads_exact
@@ -36,8 +35,6 @@ def is_model_call(endpoint: "Endpoint", method: str, body: bytes, usual: bool = 
     return not (_ANY_MEMBER.match(body) or b"=" in body[:40] or body.startswith(b"--"))
 
 
-# A request is asked for its endpoint many times on its way through.
-@lru_cache(maxsize=4)
 def _asks_a_model(body: bytes) -> bool:
     try:
         members = as_object(loads_exact(body))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ...framing.aws import blob_in
@@ -40,12 +39,6 @@ class InvokeEnvelope(BedrockEnvelope):
 
 
 def _confirm(endpoint: Endpoint, method: str, body: bytes) -> bool:
-    return _is_messages(body)
-
-
-# A request is asked for its endpoint many times on its way through.
-@lru_cache(maxsize=4)
-def _is_messages(body: bytes) -> bool:
     """Other models' bodies have `messages` too, and Claude's older ones have a `prompt`."""
     if b'"anthropic_version"' not in body or b'"messages"' not in body:
         return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult
 
@@ -72,14 +71,8 @@ def _confirm(endpoint: Endpoint, method: str, body: bytes) -> bool:
     if endpoint.at_provider:
         return True
     if endpoint.operation == "/interactions":
-        return method == "POST" and _asks_for_turn(body)
+        return method == "POST" and bool(_ANSWERER.search(body) and _INPUT.search(body))
     return bool(_GOOGLES_PREFIX.search(endpoint.prefix))
-
-
-# A request is asked for its endpoint many times on its way through.
-@lru_cache(maxsize=4)
-def _asks_for_turn(body: bytes) -> bool:
-    return bool(_ANSWERER.search(body) and _INPUT.search(body))
 
 
 ENVELOPE = InteractionsEnvelope(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ...framing.framer import Framing
@@ -59,13 +58,8 @@ class OllamaEnvelope(Envelope):
 
 
 def _confirm(endpoint: Endpoint, method: str, body: bytes) -> bool:
-    return method == "POST" and _asks_for_turn(body)
-
-
-# A request is asked for its endpoint many times on its way through.
-@lru_cache(maxsize=4)
-def _asks_for_turn(body: bytes) -> bool:
-    return bool(_MODEL.search(body) and _INPUT.search(body) and not _UI_MESSAGES.search(body))
+    asks_for_turn = method == "POST" and _MODEL.search(body) and _INPUT.search(body)
+    return bool(asks_for_turn) and not _UI_MESSAGES.search(body)
 
 
 ENVELOPE = OllamaEnvelope(
