@@ -50,6 +50,9 @@ def _is_withheld(name: "Any") -> bool:
 def withhold_in_this_process() -> None:
     """Only `get` and `in` change, so a copy of the environment and a child process have it all."""
     usual: Any = type(os.environ)
+    # It has been done before, or a test has put a mapping of its own there.
+    if usual.__module__ != "os":
+        return
 
     class _Environ(usual):
         def get(self, key: str, default: object = None) -> object:

@@ -40,6 +40,7 @@ class Passage:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
         self._upstreams: dict[object, Upstream] = {}
+        self._latest: tuple[Mapping[str, str], Upstream] | None = None
 
     async def answer(
         self,
@@ -69,19 +70,25 @@ class Passage:
         for upstream in self._upstreams.values():
             await upstream.close()
 
+    def _upstream_for(self, environ: Mapping[str, str]) -> Upstream:
+        """Runs with the same network settings share their connections."""
+        if not (self._latest and self._latest[0] is environ):
+            if (settings := Network(environ).settings) not in self._upstreams:
+                self._upstreams[settings] = Upstream(environ, str)
+            self._latest = environ, self._upstreams[settings]
+        return self._latest[1]
+
     async def _pass(
         self, request: Request, client: Connection, sink: Sink, session: Session | None
     ) -> None:
-        environ = session.setup.environ if session else self._environ
-        if (settings := Network(environ).settings) not in self._upstreams:
-            self._upstreams[settings] = Upstream(environ, str)
+        upstream = self._upstream_for(session.setup.environ if session else self._environ)
         # A server on this machine may go by a Host header that its client has chosen.
         sent = replace(request, headers=[*request.headers, *client.host_header])
         route = Route("", request.origin, verbatim=True)
         call = Call(0, sent, sent, route, "", now())
         call.peer = client if isinstance(client, SocketConnection) else None
         try:
-            await self._upstreams[settings](call, _Unseen(sink))
+            await upstream(call, _Unseen(sink))
         except RetapeError as error:
             await sink.send(own_error(request, 502, str(error)))
         except ClientGone:

@@ -31,6 +31,7 @@ from ...neutral.model import (
 )
 from ...neutral.observations import Deviation, Observation
 from ..base.codec import ReadMessages
+from ..base.history_checks import wrong_role
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}
 _CLIENT_TOOLS = ("bash_", "computer_", "memory_", "text_editor_")
@@ -82,16 +83,12 @@ def _message(sent: Json, path: JsonPath) -> Message:
             if isinstance(part, Other) and part.type == "tool_addition":
                 message.hidden_tools = True
         elif message.role != "user":
-            problem = f'has the role "{message.role}", where a result needs "user"'
-            _observe(message, Deviation.RESULT_WRONG_ROLE, part, f"{format_path(path)} {problem}")
+            message.observations += (wrong_role(path, message.role, "user", part.call_id),)
         elif not leading:
             problem = f"{format_path(part.path)} follows other content, but results must come first"
-            _observe(message, Deviation.RESULT_MISPLACED, part, problem)
+            seen = Observation(Deviation.RESULT_MISPLACED, problem, subject=part.call_id or "")
+            message.observations += (seen,)
     return message
-
-
-def _observe(message: Message, kind: Deviation, result: ToolResult, problem: str) -> None:
-    message.observations += (Observation(kind, problem, subject=result.call_id or ""),)
 
 
 def _parts(content: Any, path: JsonPath) -> list[Part]:

@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...json.exact import format_path
+from ...json.exact import JsonPath, format_path
 from ...json.shapes import excerpt
 from ...neutral.model import Message, ToolCall, ToolResult
 from ...neutral.observations import Deviation, Observation
+
+
+def wrong_role(path: JsonPath, role: str, wanted: str, subject: str | None) -> Observation:
+    problem = f'{format_path(path)} has the role "{role}", where a result needs "{wanted}"'
+    return Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=subject or "")
 
 
 def misplaced_results(messages: list[Message], models_role: str) -> Iterator[Observation]:
@@ -15,12 +20,11 @@ def misplaced_results(messages: list[Message], models_role: str) -> Iterator[Obs
     for message in messages:
         result = next((part for part in message.parts if isinstance(part, ToolResult)), None)
         if result and (message.role == "assistant" or follows_results):
-            where = format_path(message.path)
             subject = f"{result.call_id} {result.name} {result.content}"
             if message.role == "assistant":
-                problem = f'{where} has the role "{models_role}", where a result needs "user"'
-                yield Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=subject)
+                yield wrong_role(message.path, models_role, "user", subject)
             else:
+                where = format_path(message.path)
                 problem = f"{where} is a second turn of results, but they must all be in one"
                 yield Observation(Deviation.RESULT_MISPLACED, problem, subject=subject)
         follows_results = result is not None

@@ -33,7 +33,7 @@ from ...neutral.model import (
 )
 from ...neutral.observations import Deviation, Observation
 from ..base.codec import ReadMessages
-from ..base.history_checks import misplaced_results, require_object
+from ..base.history_checks import misplaced_results, require_object, wrong_role
 
 
 def read(body: Json, request: Request, messages: ReadMessages) -> Conversation | None:
@@ -95,10 +95,7 @@ def _message(sent: Json, path: JsonPath) -> Message:
         if isinstance(part, ToolCall):
             require_object(message, part, value_at(block, ("toolUse", "input")))
         elif isinstance(part, ToolResult) and message.role not in ("user", "assistant"):
-            where, role = format_path(path), message.role
-            problem = f'{where} has the role "{role}", where a result needs "user"'
-            seen = Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=part.call_id or "")
-            message.observations += (seen,)
+            message.observations += (wrong_role(path, message.role, "user", part.call_id),)
     return message
 
 

@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import Any
 
 from ...http.exchange import Request
-from ...json.exact import JsonPath, format_path
+from ...json.exact import JsonPath
 from ...json.shapes import (
     Json,
     as_int,
@@ -30,8 +30,8 @@ from ...neutral.model import (
     ToolKind,
     ToolResult,
 )
-from ...neutral.observations import Deviation, Observation
 from ..base.codec import ReadMessages
+from ..base.history_checks import wrong_role
 
 _ROLES = {"developer": "system", "function": "tool"}
 
@@ -79,9 +79,7 @@ def _message(sent: Json, path: JsonPath) -> Message:
         message.parts.append(ToolResult(call_id, content, as_text(sent.get("name")), path=path))
         # The role "function" answers only the legacy call, which has no id.
         if call_id and role != "tool":
-            problem = f'{format_path(path)} has the role "{role}", where a result needs "tool"'
-            wrong = Observation(Deviation.RESULT_WRONG_ROLE, problem, subject=call_id)
-            message.observations = (wrong,)
+            message.observations = (wrong_role(path, role, "tool", call_id),)
         return message
     if role == "assistant":
         key = "reasoning_content" if sent.get("reasoning_content") else "reasoning"
