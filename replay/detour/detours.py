@@ -1,5 +1,6 @@
 """Answers the requests that an agent sends only because of a fault, as a sensible model would."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -20,7 +21,7 @@ from .alignment import Damage, Fit, Leeway, align
 from .context import ModelContext, context_of, question_of
 from .forms import can_answer, in_form
 from .recorded import RecordedTurn, RecordedTurns
-from .served import Served, ServedLog
+from .served import Served, ServedLog, is_changed
 from .setbacks import Ruling, Setbacks, models_errand, tools_errand
 from .units import Said, Step, is_assistants
 
@@ -82,11 +83,12 @@ class Detours:
             self._damage(clock, recorded, broken=True)
 
     def find(self, request: Request, normal: Normal, asker: Asker) -> Iterator[Detour | None]:
-        """Searches the recordings near where the run is, and if asked again, all of them."""
+        """Searches the recordings near where the run is, and if asked again, the others."""
         if live := self._context(request, normal):
             recent = (served.recorded for served in islice(self._served.latest(), _RECENT))
             yield self._find_among(self._recorded.near(recent), live, asker)
-            yield self._find_among(self._recorded.all, live, asker)
+            further = self._recorded.further(live.units, len(request.body))
+            yield self._find_among(further, live, asker)
 
     def follow(self, detour: Detour) -> None:
         """The detour is about to be served."""
@@ -132,10 +134,12 @@ class Detours:
         errand = tools_errand(clock, request, recording, arrived=True)
         self._setbacks.answered.append(errand)
 
-        def on_fault(_: Response) -> None:
+        def on_fault(delivered: Response) -> None:
             if clock not in self._faults:
                 self._fault_at(clock)
                 self._setbacks.faulted.append(errand)
+            # An answer that is only late is used up, unless the tool hangs up on it.
+            if is_changed(delivered, response) or delivered.end_ms == math.inf:
                 self._requeue(recording)
 
         return on_fault

@@ -28,6 +28,8 @@ def can_answer(turn: Turn, recorded: Question, asked: Question) -> bool:
     ):
         return False
     is_writable = all(call.kind is not ToolKind.BUILT_IN for call in calls)
+    # An answer that is only an image, say, would come out empty.
+    is_writable &= bool(turn.text or calls or not turn.parts or turn.stop is not Stop.COMPLETE)
     return asked.form == recorded.form or (is_writable and asked.conversation.choices == 1)
 
 

@@ -11,10 +11,15 @@ from ...wire.neutral.model import Part, Text, ToolCall, Turn
 from ...wire.reader import Reading, read_response
 from ..library import Library, RecordedExchange
 from .context import ModelContext, Question, context_of, question_of
-from .units import Unit
+from .units import Step, Unit
 
 # How many recordings count as near, from each place where the run may be.
 _NEAR = 6
+# Histories are resent, so reading all of a long run takes quadratic time. A search stops after so
+# many messages and calls, and so many more for each in the request.
+_UNITS_READ, _READ_FOR_EACH = 40_000, 16
+# A recording can fit only a request that holds nearly all of it.
+_LARGER_TIMES, _LARGER_BYTES = 4, 64 * 1024
 
 
 def turn_as(reading: Reading | None, spelt: Callable[[str], str]) -> Turn:
@@ -55,6 +60,27 @@ class RecordedTurns:
         places = {place for start in starts for place in range(start, start + _NEAR)}
         return [self.all[place] for place in sorted(places) if place < len(self.all)]
 
+    def further(self, live: list[Unit], size: int) -> list["RecordedTurn"]:
+        """First those that follow the request's latest recorded answer. `size` is its body's."""
+        places = {u.call if isinstance(u, Step) else u.text: at for at, u in enumerate(live)}
+        reached = [
+            max(places.get(a, -1) for a in (each.turn.text, *each.calls)) for each in self.all
+        ]
+        latest, anchor = max(reached, default=0), -len(self.all)
+        distances: dict[RecordedTurn, int] = {}
+        for each in self.all:
+            anchor = each.place if reached[each.place] == latest else anchor
+            distances[each] = each.place - anchor
+        room, found = _UNITS_READ + _READ_FOR_EACH * len(live), list[RecordedTurn]()
+        for each in sorted(self.all, key=distances.__getitem__):
+            if latest < 0 and each.size > _LARGER_TIMES * size + _LARGER_BYTES:
+                continue
+            found.append(each)
+            room -= len(each.context.units) if each.context else 0
+            if room < 0:
+                break
+        return found
+
 
 class RecordedTurn:
     """One recorded model call."""
@@ -77,6 +103,10 @@ class RecordedTurn:
         context, known = context_of(question, self.earlier), self._turns.known
         known.calls.update(self.calls)
         return replace(context, units=[known.units.setdefault(u, u) for u in context.units])
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.recording.request().body)
 
     @property
     def turn(self) -> Turn:

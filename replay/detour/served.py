@@ -22,6 +22,11 @@ _KEPT = 4096
 _KEPT_BYTES = 32 * MIB
 
 
+def is_changed(delivered: Response, meant: Response) -> bool:
+    """Whether it differs in more than its pace."""
+    return (delivered.body, delivered.ending) != (meant.body, meant.ending)
+
+
 @dataclass(eq=False)
 class Served:
     """One recording as it was given to the agent, for one request."""
@@ -38,7 +43,7 @@ class Served:
 
     @property
     def damaged(self) -> bool:
-        return (self.response.body, self.response.ending) != (self.meant.body, self.meant.ending)
+        return is_changed(self.response, self.meant)
 
     def deliver(self, response: Response) -> None:
         self.response = response
