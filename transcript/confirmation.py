@@ -17,6 +17,7 @@ from .model import IssuedCall
 
 # A tool's name, and the place of a function that may be it.
 Site = tuple[str, str | None]
+_STRENGTH: dict[str | None, int] = {Clue.TRACK: 3, Clue.NAME: 2, Clue.BOUND: 1}
 
 
 def site_of(execution: Execution) -> Site:
@@ -102,11 +103,11 @@ class Confirmation:
             return is_named and once_each and not function.converts
         return not (function.converts and function.clue == Clue.LIBRARY)
 
-    def _rank(self, function: _Function) -> tuple[int, bool, bool, float]:
+    def _rank(self, function: _Function) -> tuple[int, int, bool, float]:
         """Of equals the innermost wins, since those around it may validate, remember or retry."""
         covered = {issued.action for issued in function.calls} & self._due.keys()
         started = function.services[0].execution.started
-        return len(covered), function.clue != Clue.LIBRARY, not function.has_strays, started
+        return len(covered), _STRENGTH.get(function.clue, 0), not function.has_strays, started
 
     def _are_complete(self, chosen: list[_Function], *, are_known: bool) -> bool:
         calls = {issued for function in chosen for issued in function.calls}

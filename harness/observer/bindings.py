@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+_PREPARES = re.compile(r"(?i)valid|check|verif|pars|load|decod|arg|approv|confirm|allow|log")
 
 
-def bindings_in(tree: ast.AST, tools: Container[str]) -> Iterator[tuple[str | int, str]]:
-    """Each function's name, or a lambda's line, with the tool that it may be."""
+def bindings_in(tree: ast.AST, is_tool: Callable[[str], object]) -> Iterator[tuple[str | int, str]]:
+    """Each function's name, or a lambda's line, with the tool's name as the file has it."""
     for node in ast.walk(tree):
         for labels, values in _pairings(node):
-            named = _tools_among(labels, tools)
+            named = _tools_among(labels, is_tool)
             for value in values if named else ():
                 yield from ((function, tool) for function in _functions(value) for tool in named)
 
 
-def dispatchers_in(tree: ast.AST, tools: Container[str]) -> Iterator[tuple[str, str, str]]:
+def dispatchers_in(
+    tree: ast.AST, is_tool: Callable[[str], object]
+) -> Iterator[tuple[str, str, str]]:
     """Each function that begins by branching on a tool's name, that parameter, and the tool.
 
     Its start is the start of the branch, in which the tool's work may be written out.
@@ -24,7 +29,7 @@ def dispatchers_in(tree: ast.AST, tools: Container[str]) -> Iterator[tuple[str, 
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             for compared in _opening_comparisons(node.body):
                 names = [each.id for each in compared if isinstance(each, ast.Name)]
-                for tool in _tools_among(compared, tools) if names else ():
+                for tool in _tools_among(compared, is_tool) if names else ():
                     yield node.name, names[0], tool
 
 
@@ -50,12 +55,12 @@ def _compared(test: ast.AST) -> list[ast.AST]:
     return []
 
 
-def _tools_among(labels: Sequence[ast.AST | None], tools: Container[str]) -> list[str]:
+def _tools_among(labels: Sequence[ast.AST | None], is_tool: Callable[[str], object]) -> list[str]:
     texts = (label.value for label in labels if isinstance(label, ast.Constant))
-    return [text for text in texts if isinstance(text, str) and text in tools]
+    return [text for text in texts if isinstance(text, str) and is_tool(text)]
 
 
-def _pairings(node: ast.AST) -> Iterator[tuple[Sequence[ast.AST | None], Sequence[ast.AST]]]:
+def _pairings(node: ast.AST) -> Iterator[tuple[Sequence[ast.AST | None], Iterable[ast.AST]]]:
     """The places in a node where a name may stand, each with what that name would label."""
     if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
         # @tool("refund")
@@ -67,9 +72,9 @@ def _pairings(node: ast.AST) -> Iterator[tuple[Sequence[ast.AST | None], Sequenc
     elif isinstance(node, ast.If):
         # if name == "refund": return pay(**arguments)
         for compared in filter(None, map(_compared, ast.walk(node.test))):
-            yield compared, _last_called(node.body)
+            yield compared, _called(node.body)
     elif type(node).__name__ == "match_case":
-        yield list(ast.walk(vars(node)["pattern"])), _last_called(vars(node)["body"])
+        yield list(ast.walk(vars(node)["pattern"])), _called(vars(node)["body"])
     elif members := _members(node):
         # Tool(name="refund", func=pay), ("refund", pay) or {"name": "refund", "run": pay}
         yield members, [each for each in members if not _members(each)]
@@ -86,9 +91,12 @@ def _members(node: ast.AST) -> Sequence[ast.AST]:
     return node.elts if isinstance(node, ast.Tuple) else ()
 
 
-def _last_called(body: list[ast.stmt]) -> list[ast.AST]:
-    """What a branch calls before its last statement is more likely a check than the tool."""
-    return [each.func for each in ast.walk(body[-1]) if isinstance(each, ast.Call)]
+def _called(body: list[ast.stmt]) -> Iterator[ast.AST]:
+    """Before its last statement, a branch may check a call that it then turns away."""
+    for statement in body:
+        for call in (each for each in ast.walk(statement) if isinstance(each, ast.Call)):
+            if statement is body[-1] or not _PREPARES.search(ast.unparse(call.func)):
+                yield call.func
 
 
 def _functions(node: ast.AST) -> Iterator[str | int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from types import CodeType
@@ -22,13 +22,14 @@ _BODIES = _LIBRARY_BODIES.union(
 _AFFIXES = re.compile(
     r"^(?:a|async|call|do|exec|execute|handle|run|tool)_|_(?:async|fn|func|handler|impl|sync|tool)$"
 )
-_NAMESPACE = re.compile(r"__|[.:/-]|_(?=[A-Z])")
+_PUNCTUATION = dict.fromkeys(b"_-. ")
+_NAMESPACE = re.compile(r"__|[.:/-]")
 
 
 @cache
 def folded(name: str) -> str:
     """The same for `getWeather`, `get-weather` and `_get_weather`."""
-    return name.lower().replace("_", "").replace("-", "").replace(".", "")
+    return name.lower().translate(_PUNCTUATION)
 
 
 @cache
@@ -51,13 +52,9 @@ class Candidates:
         self._tracked: dict[str, list[str]] = {}
         for dotted in track:
             self._tracked.setdefault(dotted.rpartition(".")[2], []).append(dotted)
-        # A name that could be either of two tools is neither.
-        spellings: dict[str, set[str]] = {}
-        for tool in tools:
-            for end in (found.end() for found in _NAMESPACE.finditer(tool)):
-                spellings.setdefault(folded(tool[end:]), set()).add(tool)
-        self._by_spelling = {name: min(same) for name, same in spellings.items() if len(same) == 1}
-        self._by_spelling.update({folded(tool): tool for tool in tools})
+        self._by_spelling = _by_ending(tools, _NAMESPACE) | {folded(tool): tool for tool in tools}
+        # `shop_refund` may be a server's `refund`, but that is a weaker clue.
+        self._by_last_words = _by_ending(tools, re.compile("_"))
         self._bound: dict[str | tuple[str, int], set[str]] = {}
         self._dispatchers: dict[tuple[str, str], list[tuple[str, str]]] = {}
         self._read: set[str] = set()
@@ -85,26 +82,32 @@ class Candidates:
                 if isinstance(name, str) and (tool := self._named(name)):
                     return tool, "name" if place_of(code.co_filename) == "user" else "library"
         branches = self._dispatchers.get((code.co_filename, code.co_name), ())
-        taken = ((tool, "bound") for name, tool in branches if values.get(name) == tool)
+        labels = (label for parameter, label in branches if values.get(parameter) == label)
+        taken = ((self._by_spelling[folded(label)], "bound") for label in labels)
         return self._identify(code) or next(taken, None)
 
     def _learn(self, file: str, source: bytes) -> bool:
-        if not any(f"{tool}{quote}".encode() in source for tool in self.tools for quote in "'\""):
+        text = source.lower().replace(b"'", b'"').translate(None, bytes(_PUNCTUATION))
+        if not any(f'"{name}"'.encode() in text for name in self._by_spelling):
             return False
         import ast
 
         from .bindings import bindings_in, dispatchers_in
 
         tree, is_new = ast.parse(source), False
-        for function, tool in bindings_in(tree, self.tools):
+        for function, label in bindings_in(tree, self._is_label):
+            tool = self._by_spelling[folded(label)]
             if isinstance(function, int):
                 self._bound.setdefault((file, function), set()).add(tool)
             elif not self._named(function):
                 is_new |= function not in self._bound
                 self._bound.setdefault(function, set()).add(tool)
-        for name, parameter, tool in dispatchers_in(tree, self.tools):
-            self._dispatchers.setdefault((file, name), []).append((parameter, tool))
+        for name, parameter, label in dispatchers_in(tree, self._is_label):
+            self._dispatchers.setdefault((file, name), []).append((parameter, label))
         return is_new
+
+    def _is_label(self, text: str) -> bool:
+        return folded(text) in self._by_spelling
 
     def _identify(self, code: CodeType) -> tuple[str, str] | None:
         name, place = code.co_name, place_of(code.co_filename)
@@ -117,7 +120,7 @@ class Candidates:
             found = tool, "name"
         else:
             key = (code.co_filename, code.co_firstlineno) if name == "<lambda>" else name
-            bound = self._bound.get(key, ())
+            bound = self._bound.get(key) or {self._by_last_words.get(folded(name), "")} - {""}
             found = (min(bound), "bound") if len(bound) == 1 else None
         for dotted in self._tracked.get(name, ()):
             if _is_called(code, dotted):
@@ -138,6 +141,15 @@ class Candidates:
             return False
         place = place_of(code.co_filename)
         return place == "user" or (place == "library" and code.co_name in _LIBRARY_BODIES)
+
+
+def _by_ending(tools: Iterable[str], separator: re.Pattern[str]) -> dict[str, str]:
+    """An ending that could be either of two tools is neither."""
+    endings: dict[str, set[str]] = {}
+    for tool in tools:
+        for found in separator.finditer(tool):
+            endings.setdefault(folded(tool[found.end() :]), set()).add(tool)
+    return {ending: min(same) for ending, same in endings.items() if ending and len(same) == 1}
 
 
 @cache

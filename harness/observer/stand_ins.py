@@ -97,7 +97,10 @@ class StandInRun:
         self._returned = value
         return value
 
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, trace: Any) -> None:
+        # An agent may send a traceback to the model, and it must match the recorded one.
+        if error is not None:
+            error.__traceback__ = trace.tb_next
         if self._reporter and self._number:
             self._reporter.end(self._number, error, self._returned)
 

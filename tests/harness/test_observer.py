@@ -25,7 +25,7 @@ RUNNING = (
 each_python = pytest.mark.parametrize("python", list(dict.fromkeys([sys.executable, *RUNNING])))
 STYLES = """plain camelCase affixed mcp__shop__prefixed awaited streamed async_streamed recursive
 wrapped remembered class_based one_dict renamed converted closure in_thread in_worker in_child
-in_table in_lambda decorated inline""".split()  # noqa: SIM905
+in_table in_lambda decorated inline branched shop_lending""".split()  # noqa: SIM905
 
 
 def prompt_for(*tools):
@@ -145,7 +145,7 @@ def test_the_users_own_sitecustomize_and_path_are_as_they_were(tmp_path, python)
 @each_python
 def test_a_watched_function_looks_and_behaves_as_it_did(tmp_path, python):
     script = '''
-import asyncio, inspect, marshal, sys
+import asyncio, inspect, marshal, sys, traceback
 def outer(rate):
     def refund(a, /, b=2, *rest, c, d=4, **more) -> int:
         """Pays back."""
@@ -172,6 +172,10 @@ async def main():
 asyncio.run(main())
 print(inspect.isasyncgenfunction(Shop._refund), Shop._refund.__doc__)
 print(sys.gettrace(), sys.getprofile())
+try:
+    refund(1, c=0) if sys.version_info < (3, 11) else outer(None)(1, c=0)
+except TypeError:
+    print(traceback.format_exc())
 '''
     without, within = observed(python, tmp_path, script)
     assert without == within and "closed" in within

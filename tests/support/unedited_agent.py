@@ -135,13 +135,13 @@ def give_back(order):
 
 
 def tool(name):
-    return lambda function: DECORATED.setdefault(name, function)
+    return lambda function: DECORATED.setdefault(name.lower(), function)
 
 
 DECORATED, SHOP = {}, Shop()
 
 
-@tool("decorated")
+@tool("Decorated")
 def anything(order):
     return paid(order)
 
@@ -158,6 +158,26 @@ def dispatch(name, arguments):
         print("PAID", arguments["order"], flush=True)
         return "paid"
     return "Error: no such tool"
+
+
+def answer(call):
+    if call["name"] == "branched":
+        check_order(call["order"])
+        result = settle(call["order"])
+        return str(result)
+    return "Error: no such tool"
+
+
+def check_order(order):
+    assert order
+
+
+def settle(order):
+    return paid(order)
+
+
+def lending(order):
+    return paid(order)
 
 
 def notify(text):
@@ -195,6 +215,8 @@ def run_tool(name, arguments):
         ["in_worker", lambda: spawn.Pool(1).apply(in_worker, [order])],
         ["in_child", lambda: subprocess.run(child, env={}) and "paid"],
         ["inline", lambda: dispatch(name, arguments)],
+        ["branched", lambda: answer({"name": name, **arguments})],
+        ["shop_lending", lambda: lending(order)],
         ["search", lambda: paid(order)],
     ]
     way = next((way for names, way in ways if name in names.split()), None)
