@@ -21,6 +21,7 @@ def command(
         typer.Option(description="What tests may do with their cassettes. replay never records."),
     ] = Settings.mode,
     upstream: options.Upstreams = None,
+    ignore: options.Ignore = None,
     ignore_path: options.IgnorePaths = None,
     mask: options.Masks = None,
     redact: options.Redact = None,

@@ -48,7 +48,10 @@ class Runner:
         self._server, self._argv, self._settings, self._mover = server, argv, settings, mover
         self._scopes = count(1)
         self._failed_when = None
-        if pattern := settings.failed_when:
+        # An unset shell variable must not turn a criterion off.
+        if settings.check is not None and not settings.check.strip():
+            raise RetapeError("--check is empty. Give a command, or leave the flag out.")
+        if (pattern := settings.failed_when) is not None:
             # An error must quote the expression as it was typed.
             UserPattern("--failed-when", pattern)
             self._failed_when = UserPattern("--failed-when", f"(?m){pattern}")

@@ -70,6 +70,7 @@ def test_the_same_output_allows_for_stderr_masks_and_the_folder(sweep):
         (("--failed-when", "Working"), "--failed-when matches what it printed"),
         (("--failed-when", "("), "--failed-when '(' is not a regular expression"),
         (("--check", "echo no luck; exit 3"), "exited with 3. It must pass there. no luck"),
+        (("--check", ""), "--check is empty"),
         (("--ignore", "call-ran-twice"), "Did you mean call-run-twice?"),
         (("--baseline", "none.json"), "cannot read the baseline none.json"),
         (("--baseline", __file__), "is not a sweep's report"),
