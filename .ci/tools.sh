@@ -14,6 +14,7 @@ fi
 
 npm install --silent --no-package-lock --prefix "$scratch/node" \
   @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5 \
+  @anthropic-ai/claude-code@2.1.358 @anthropic-ai/claude-agent-sdk@0.3.358 \
   ai@6.0.347 @ai-sdk/openai@3.0.141 openai zod \
   @ai-sdk/anthropic@3.0.146 @modelcontextprotocol/sdk@1.32.3
 export NODE_PATH="$scratch/node/node_modules"
@@ -21,13 +22,23 @@ export NODE_PATH="$scratch/node/node_modules"
 # Apart from the project's own environment, since they bring pytest plugins.
 python3 -m venv "$scratch/frameworks"
 "$scratch/frameworks/bin/pip" install -q . openai-agents==0.30.0 \
-  'pydantic-ai-slim[openai,anthropic]==2.85.0' langchain-openai==1.8.11
+  'pydantic-ai-slim[openai,anthropic]==2.85.0' langchain-openai==1.8.11 claude-agent-sdk==0.2.205
+
+# aider pins each of its dependencies.
+python3 -m venv "$scratch/aider"
+"$scratch/aider/bin/pip" install -q --no-compile aider-chat==0.86.2
+ln -s "$scratch/aider/bin/aider" "$scratch/frameworks/bin/aider"
 
 if command -v micromamba >/dev/null; then
   micromamba create -q -y -p "$scratch/conda" -c conda-forge docker-compose actionlint >/dev/null
   # Beside the system's own, since `fetch` follows a proxy only in newer versions.
   micromamba create -q -y -p "$scratch/node24" -c conda-forge nodejs=24 >/dev/null
   ln -s "$scratch/node24/bin/node" "$scratch/conda/bin/node24"
+  # Qwen Code needs that newer version.
+  npm install --silent --no-package-lock --prefix "$scratch/qwen" @qwen-code/qwen-code@0.35.1
+  printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$scratch/node24/bin/node" \
+    "$scratch/qwen/node_modules/.bin/qwen" >"$scratch/conda/bin/qwen"
+  chmod +x "$scratch/conda/bin/qwen"
 fi
 export PATH="$PATH:$NODE_PATH/.bin:$scratch/frameworks/bin:$scratch/conda/bin"
 

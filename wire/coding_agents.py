@@ -3,6 +3,7 @@
 A new agent is one more entry in `AGENTS`. docs/matching.md describes the fields.
 """
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -165,8 +166,8 @@ _HOME = rf"(?P<stand_in>(?:(?:{_PATH})?/{SUPPLIES_PREFIX}\w+/{STAND_INS})?(?P<ho
 _MEMORY = Label(
     (),
     (
-        rf"file-based memory (?:system )?at `(?P<scratch>(?P<config>{_HOME}/\.(?:claude|qwen)|"
-        rf"{_PATH})/projects/[^/`]+)/memory/?`",
+        r"(?:file-based memory (?:system )?at|\n- PROJECT memory \([^)]*\):) "
+        rf"`(?P<scratch>(?P<config>{_HOME}/\.(?:claude|qwen)|{_PATH})/projects/[^/`]+)/memory/?`",
     ),
 )
 _LOCAL_DATE = r"\nToday's date is (?P<date>.{1,80}?) \(formatted according to the user's locale\)"
@@ -232,12 +233,23 @@ _RESULTS = (
     *("messages[role=tool].content", "messages[role=tool].content[*].text"),
     *(f"{_GEMINI_RESULTS}.response.output", f"{_GEMINI_RESULTS}.response.content"),
 )
+_QWEN_CUE = "I'm currently working in the directory: "
+_ANY_USER_TEXTS = (
+    *_USER_TEXTS,
+    "input[role=user].content[*].text",
+    "contents[role=user].parts[*].text",
+)
 _QWEN_CODE = (
     Label(
-        (*_USER_TEXTS, *_GEMINI_CONTEXT),
-        (_LOCAL_DATE, r"\nI'm currently working in the directory: (?P<cwd>.+)"),
-        block=r"(?s)\AThis is the Qwen Code\..*",
+        _ANY_USER_TEXTS,
+        (r"\nToday's date is (?P<date>.+)", rf"\n{_QWEN_CUE}(?P<cwd>.+)"),
+        block=r"(?s)\A(?:This is the Qwen Code\.|<system-reminder>\nToday's date is ).*",
         erased=_LISTING,
+    ),
+    Label(
+        _ANY_USER_TEXTS,
+        block=r"(?s)\A<system-reminder>\nGit snapshot at conversation start\..*",
+        erased=(r"\ngit: .*",),
     ),
     _MEMORY,
     # These paths are relative to the working folder.
@@ -326,11 +338,10 @@ _AIDER = (
 )
 
 
-def _title_request(cue: str) -> Agent:
-    """It quotes the prompt and labels no folder. The main request has the same prompt."""
-    texts = (*_USER_TEXTS, "input[role=user].content[*].text", "contents[*].parts[*].text")
-    labels = (Label((), (rf"\A(?P<title>{cue})",)), Label(texts, erased=(r"(?s).+",), repeats=True))
-    return Agent("a request for a session's title", cue, labels)
+def _side_request(name: str, opening: str) -> Agent:
+    """It quotes the prompt and labels no folder. The main request holds the same prompt."""
+    first = Label((), (rf"\A(?P<opening>{re.escape(opening)})",))
+    return Agent(name, opening, (first, Label(_ANY_USER_TEXTS, erased=(r"(?s).+",), repeats=True)))
 
 
 _CLAUDE_CUE = "- Primary working directory: "
@@ -343,13 +354,14 @@ AGENTS = (
         _GEMINI_SUB_AGENT,
         unordered_lists=_SKILL_NAMES,
     ),
-    Agent("Qwen Code", "This is the Qwen Code.", _QWEN_CODE),
+    Agent("Qwen Code", _QWEN_CUE, _QWEN_CODE),
     Agent("opencode, and Claude Code's <env>", "<env>", _OPENCODE),
     Agent("Claude Code", _CLAUDE_CUE, _CLAUDE_CODE),
     Agent("Claude Code", _CLAUDE_CUE, _CLAUDE_CODE_BY_REMINDERS),
     Agent("aider", "\n- Current date: ", _AIDER),
-    _title_request("You are a title generator. You output ONLY a thread title."),
-    _title_request("You are naming a coding session so the user can pick it out"),
+    _side_request("opencode's title", "You are a title generator. You output ONLY a thread title."),
+    _side_request("Claude Code's title", "You are naming a coding session so the user can pick"),
+    _side_request("Qwen Code's memory", "incremental-memory-extractor. Select durable user"),
 )
 
 # These can change what a model would answer, so they count. A miss offers the mask for each.
@@ -364,6 +376,6 @@ OPTIONAL_MASKS = (
         r"(?s)(?<=use the /bug command\.)(\n\n# Git Repository\n.*?explicitly by the user\.)?",
     ),
     ("whether it is a git repository", r"(?<=Is directory a git repo: |Is a git repository: )\w+"),
-    ("the shell", r"(?<=<shell>|Shell: )[\w=/]+"),
+    ("the shell", r"(?<=<shell>|Shell: |Shell commands run under: )[\w=/]+"),
     ("the operating system", r"(?<=Platform: |OS: |OS Version: |My operating system is: )\w+"),
 )

@@ -56,7 +56,8 @@ class HookListener:
             self._start(event, call.arrived)
         for running in self._ended_by(name, event):
             self._running.remove(running)
-            self._enter(running, status=_ENDS.get(name, REFUSED), ended=call.arrived)
+            status = "cancelled" if event.get("is_interrupt") else _ENDS.get(name, REFUSED)
+            self._enter(running, status, call.arrived)
         await self._journal.committed()
         return {}
 

@@ -8,25 +8,26 @@ from .user_settings import merged, parse_settings
 
 # It sends the events that the other agents' hooks send. A failed tool gets no `after`.
 _PLUGIN = """\
-const report = (hook_event_name, tool_name, tool_use_id, tool_input) =>
+const report = (hook_event_name, { tool, callID }, more) =>
   fetch(TARGET.url, {
     method: "POST",
     headers: { authorization: `Bearer ${TARGET.token}` },
-    body: JSON.stringify({ hook_event_name, tool_name, tool_use_id, tool_input,
-                           may_be_mcp: tool_name.includes("_") }),
+    body: JSON.stringify({ hook_event_name, tool_name: tool, tool_use_id: callID, ...more }),
   });
-if (TARGET.unset) delete process.env[TARGET.unset];
 const REFUSED = /^The user (rejected permission|has specified a rule)/;
+const ABORTED = /User aborted the command\\n<\\/shell_metadata>$|^Tool execution aborted/;
+if (TARGET.unset) delete process.env[TARGET.unset];
 
 export const Retape = async () => ({
-  "tool.execute.before": ({ tool, callID }, { args }) => report("PreToolUse", tool, callID, args),
-  "tool.execute.after": ({ tool, callID }) => report("PostToolUse", tool, callID),
+  "tool.execute.before": (call, { args }) =>
+    report("PreToolUse", call, { tool_input: args, may_be_mcp: call.tool.includes("_") }),
+  "tool.execute.after": (call, result) =>
+    report("PostToolUse", call, { is_interrupt: ABORTED.test(result?.output) }),
   event: async ({ event }) => {
-    const { type, tool, callID, state } = event.properties?.part ?? {};
-    if (type === "tool" && state.status === "error") {
-      const name = REFUSED.test(state.error) ? "PermissionDenied" : "PostToolUseFailure";
-      await report(name, tool, callID).catch(() => {});
-    }
+    const part = event.properties?.part;
+    if (part?.type !== "tool" || part.state.status !== "error") return;
+    const name = REFUSED.test(part.state.error) ? "PermissionDenied" : "PostToolUseFailure";
+    await report(name, part, { is_interrupt: ABORTED.test(part.state.error) }).catch(() => {});
   },
 });
 """

@@ -18,6 +18,8 @@ _BEFORE_ARGUMENTS = re.compile(
     r"[`'\"]?(?:\s|[:(,=]|\b(?:tool|function|with|on|using|the|these|arguments?|args|input)\b)*"
 )
 _NAME_SEPARATOR = re.compile(r"[_.:/-]+")
+# Claude Code sends a call back without a `cd` to where it is, and without spaces that end a line.
+_TIDIED_AWAY = re.compile(r"\Acd [^&\n]+&& |(?<![ \t])[ \t]+$", re.M)
 _LONGEST_NAME = 128
 _REPLACE = re.compile(r'\breplace "([^"]+)" with "([^"]*)"', re.I)
 _NO_TOOLS = re.compile(r"\b(?:with no|without(?: any)?|use no) tools\b", re.I)
@@ -49,7 +51,13 @@ class Wanted:
             return True
         # Agents add defaults to the calls that they send back.
         sent, asked = json_object(call.arguments or "{}"), json_object(self.arguments) or {}
-        return sent is not None and asked.items() <= sent.items()
+        return sent is not None and all(
+            name in sent and _tidied(sent[name]) == _tidied(value) for name, value in asked.items()
+        )
+
+
+def _tidied(argument: object) -> object:
+    return _TIDIED_AWAY.sub("", argument) if isinstance(argument, str) else argument
 
 
 def keywords(text: str) -> set[str]:

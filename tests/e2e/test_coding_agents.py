@@ -1,7 +1,4 @@
-"""The real programs are recorded, then replayed as if on another machine.
-
-npm install --global @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
-"""
+"""A script configures each real program, which is then replayed as if on another machine."""
 
 import json
 import shutil
@@ -9,6 +6,8 @@ import subprocess
 
 import pytest
 from support.recipes import isolated_retape, recipe
+
+from retape.store.files import open_cassette
 
 
 def shell_call(tool, member, **more):
@@ -60,6 +59,7 @@ def test_a_recording_acts_on_the_folder_of_its_replay(
     assert recording.returncode == 0, recording.stderr
     assert (first / "made.txt").read_text() == "made\n", recording.stderr
     (first / "made.txt").unlink()
+    assert [run.read_only for run in open_cassette(str(tape)).executions].count(False) == 1
 
     replay = run(["replay", tape, "--strict"], second, "runner", "Etc/GMT+12")
     assert replay.returncode == 0, replay.stderr

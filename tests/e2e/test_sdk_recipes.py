@@ -4,13 +4,8 @@ A Python package is looked for in this interpreter, then in each `python` on PAT
 looked for in NODE_PATH.
 """
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-from support.recipes import isolated_retape, recipe
+from support.recipes import isolated_retape, link_node_modules, python_with, recipe
 
 MODULES = {
     "openai": "openai",
@@ -20,15 +15,6 @@ MODULES = {
     "pydantic-ai": "pydantic_ai",
     "langchain-openai": "langchain_openai",
 }
-
-
-def python_with(module):
-    probe = f"import importlib.util as u; assert u.find_spec({module!r})"
-    for python in [Path(sys.executable), *(Path(each, "python") for each in os.get_exec_path())]:
-        command = [python, "-I", "-c", probe]
-        if python.is_file() and subprocess.run(command, capture_output=True).returncode == 0:
-            return python
-    return pytest.skip(f"{module} is not installed")
 
 
 def record_and_replay(folder, tape, *command):
@@ -52,13 +38,6 @@ def test_a_python_recipe(tmp_path, tape, package):
 
 
 def test_the_ai_sdk_recipe(tmp_path, tape):
-    folders = [Path(each) for each in os.environ.get("NODE_PATH", "").split(os.pathsep) if each]
-    found = [
-        each for each in folders if (each / "ai").is_dir() and (each / "@ai-sdk/openai").is_dir()
-    ]
-    if not found:
-        pytest.skip("ai and @ai-sdk/openai are not in NODE_PATH")
-    # `import` does not read NODE_PATH.
-    (tmp_path / "node_modules").symlink_to(found[0].resolve())
+    link_node_modules(tmp_path, "ai", "@ai-sdk/openai")
     (tmp_path / "agent.mjs").write_text(recipe("ai SDK"))
     record_and_replay(tmp_path, tape, "node", "agent.mjs")

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,23 @@ _NAMESPACE = [
 def recipe(heading):
     page = (ROOT / "docs/agents.md").read_text()
     return re.search(rf"(?s)\n### {re.escape(heading)}\n.*?```\w+\n(.*?)```", page)[1]
+
+
+def python_with(module):
+    probe = f"import importlib.util as u; assert u.find_spec({module!r})"
+    for python in [Path(sys.executable), *(Path(each, "python") for each in os.get_exec_path())]:
+        command = [python, "-I", "-c", probe]
+        if python.is_file() and subprocess.run(command, capture_output=True).returncode == 0:
+            return python
+    return pytest.skip(f"{module} is not installed")
+
+
+def link_node_modules(folder, *packages):
+    """`import` does not read NODE_PATH."""
+    for each in filter(None, os.environ.get("NODE_PATH", "").split(os.pathsep)):
+        if all(Path(each, package).is_dir() for package in packages):
+            return (folder / "node_modules").symlink_to(Path(each).resolve())
+    return pytest.skip(f"not in NODE_PATH: {', '.join(packages)}")
 
 
 @functools.cache
