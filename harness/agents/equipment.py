@@ -42,15 +42,14 @@ def equipped(
         # A container may have no folder to write in. No coding agent could run there.
         yield argv, environ
         return
-    listener, endpoint = HookListener(session), os.path.basename(folder)
-    server.control.endpoints["POST", endpoint] = listener.take
+    endpoint = os.path.basename(folder)
+    server.control.endpoints["POST", endpoint] = HookListener(session).take
     try:
         supplies = _supplies(os.path.realpath(folder), endpoint, environ, session)
         yield _set_up(argv, environ | claude_settings(supplies, environ), supplies)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         del server.control.endpoints["POST", endpoint]
-        listener.close()
 
 
 def _supplies(folder: str, endpoint: str, environ: dict[str, str], session: Session) -> Supplies:

@@ -19,8 +19,7 @@ const ABORTED = /User aborted the command\\n<\\/shell_metadata>$|^Tool execution
 if (TARGET.unset) delete process.env[TARGET.unset];
 
 export const Retape = async () => ({
-  "tool.execute.before": (call, { args }) =>
-    report("PreToolUse", call, { tool_input: args, may_be_mcp: call.tool.includes("_") }),
+  "tool.execute.before": (call, { args }) => report("PreToolUse", call, { tool_input: args }),
   "tool.execute.after": (call, result) =>
     report("PostToolUse", call, { is_interrupt: ABORTED.test(result?.output) }),
   event: async ({ event }) => {
