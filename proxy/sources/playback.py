@@ -28,6 +28,7 @@ from .lookup import LiveRequest, Lookup
 
 if TYPE_CHECKING:
     from ...replay.detour.detours import Detour, Detours
+    from ...replay.detour.reshapes import FirstShapes
     from ...replay.match.carried import CarriedValues
 
 # An agent in a loop can miss without end, and each explanation reads every recording's sketch.
@@ -36,6 +37,9 @@ _POLICY_VIOLATION = 1008
 _LET_THROUGH = (
     "To let it reach the network unrecorded, pass --live {0}, or --ignore-host {0} if it is "
     "telemetry. In tests, these are the settings `live` and `ignore_host`."
+)
+_RESHAPED = (
+    "\nThat was an earlier request, which this one repeats in another shape. This one has: {}"
 )
 _NO_SECRET = (
     "a new request was not sent, because it holds a placeholder where {} had issued a secret. "
@@ -76,8 +80,10 @@ class Playback:
         self._turnstile = Turnstile(library)
         # The channels that a client closed with some of its recorded messages still to come.
         self.left_early: list[RecordedExchange] = []
-        # The explanation of each different request that missed.
+        # The explanation of each different request that missed, in its first shape.
         self.misses: dict[object, Problem] = {}
+        # What each request that missed was told.
+        self._explained: dict[object, str] = {}
         # Why each recording was withheld that could not be served safely.
         self.refusals: dict[RecordedExchange, str] = {}
         # The recorded faults that this run has asked for again.
@@ -287,11 +293,8 @@ class Playback:
             call.origin = "mock"
             await sink.send(stock)
             return
-        from ...replay.detour.context import subject_of
-
-        # An agent may send a refused request again in other shapes. The first says most.
-        missed = subject_of(asked.request, asked.normal) or (asked.normal.key, asked.address)
-        self._note_miss(call, missed, partial(self._explain, call, asked))
+        missed = asked.normal.key, asked.address
+        self._note_miss(call, missed, partial(self._explain, call, asked), asked)
         response = own_error(call.request, 400, call.detail)
         response.headers.append((MISS_HEADER, "1"))
         await sink.send(response)
@@ -307,15 +310,30 @@ class Playback:
         return miss, remedy
 
     def _note_miss(
-        self, call: Call, missed: object, explain: Callable[[], tuple[Miss, str]]
+        self,
+        call: Call,
+        missed: object,
+        explain: Callable[[], tuple[Miss, str]],
+        asked: LiveRequest | None = None,
     ) -> None:
         call.origin = "missed"
         self._turnstile.open()
-        problem = self.misses.get(missed)
-        if problem is None:
-            miss, remedy = explain()
-            texts = f"{miss}\n{remedy}", miss.summary, " ".join(map(str.strip, miss.details))
-            problem = Problem(ProblemKind.MISS, *map(self.library.redactor.text, texts))
-            if len(self.misses) < _MISSES_KEPT:
-                self.misses[missed] = problem
-        call.detail = problem.message
+        if known := self._explained.get(missed):
+            call.detail = known
+            return
+        miss, remedy = explain()
+        texts = f"{miss}\n{remedy}", miss.summary, " ".join(map(str.strip, miss.details))
+        first = problem = Problem(ProblemKind.MISS, *map(self.library.redactor.text, texts))
+        if asked and asked.request.endpoint.gives_turn:
+            first = self._shapes.first(asked.request, asked.normal, problem)
+        call.detail = first.message + _RESHAPED.format(problem.differences) * (first is not problem)
+        if len(self._explained) < _MISSES_KEPT:
+            self._explained[missed] = call.detail
+        if first is problem and len(self.misses) < _MISSES_KEPT:
+            self.misses[missed] = problem
+
+    @cached_property
+    def _shapes(self) -> "FirstShapes[Problem]":
+        from ...replay.detour.reshapes import FirstShapes
+
+        return FirstShapes()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os.path import commonprefix
@@ -51,6 +51,8 @@ class Leeway:
     known: Known
     # How many times a history may say that something failed.
     notes: int
+    # The models that the agent has fallen back from and to, which its prompts may name.
+    models: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +80,7 @@ def align(
         return None
     given, meant = live.instructions, recorded.instructions
     fits = (
-        # Protocols join several system prompts in different ways.
-        given.replace(" ", "") == meant.replace(" ", "")
+        walk.is_same_briefing(given, meant)
         # With a correction, Pydantic AI adds an instruction on how to read it.
         or (walk.was_corrected and meant in given)
         or walk.is_amended(given, meant)
@@ -95,6 +96,7 @@ class _Walk:
         self._place = 0
         self._leeway, self._lost_answers = leeway, lost_answers
         self._damages = [d for d in leeway.damages if recorded[: len(d.after)] == d.after]
+        self._starts = list(map(_start_of, self._damages))
         self._ends = [self._end_of(damage) for damage in self._damages]
         # How much of what each damage excuses has been used, by its index and the kind of excuse.
         self._spent: Counter[tuple[int, object]] = Counter()
@@ -114,6 +116,17 @@ class _Walk:
             return False
         self._after_answer = is_assistants(unit)
         return True
+
+    def is_same_briefing(self, text: str, recorded: str) -> bool:
+        """But for lines that name the model, and spaces, which protocols join prompts with."""
+        ours, theirs = (
+            "".join(word for line in lines if not self._names_model(line) for word in line.split())
+            for lines in (text.splitlines(), recorded.splitlines())
+        )
+        return ours == theirs
+
+    def _names_model(self, text: str) -> bool:
+        return any(model in text for model in self._leeway.models)
 
     def is_amended(self, text: str, recorded: str) -> bool:
         """Whether it is the recorded text with a failure noted, or with a lost answer changed."""
@@ -138,6 +151,8 @@ class _Walk:
         """What follows an answer is the user's next message, unless that is still to come."""
         if isinstance(unit, Step) or unit.role not in ("user", "system"):
             return False
+        if unit.role == "system" and self._names_model(unit.text):
+            return True
         is_reply = self._after_answer and not isinstance(self._upcoming(), Said)
         return not is_reply and reports_failure(unit.text) and self._note()
 
@@ -150,9 +165,10 @@ class _Walk:
             return True
         if isinstance(unit, Step):
             return self._is_due(unit.__eq__) or self._is_due(partial(self._ran_as, unit))
-        is_alike = isinstance(upcoming, Said) and upcoming.role == unit.role != "assistant"
-        if is_alike and isinstance(upcoming, Said) and self.is_amended(unit.text, upcoming.text):
-            return True
+        if isinstance(upcoming, Said) and upcoming.role == unit.role != "assistant":
+            is_same = unit.role == "system" and self.is_same_briefing(unit.text, upcoming.text)
+            if is_same or self.is_amended(unit.text, upcoming.text):
+                return True
         return unit.role == "user" and self._skips_to(unit)
 
     def _is_due(self, is_wanted: Callable[[Step], bool]) -> bool:
@@ -193,8 +209,8 @@ class _Walk:
 
     def _near(self) -> list[int]:
         """The indexes of the damages in whose turn the walk is."""
-        spans = enumerate(zip(self._damages, self._ends, strict=True))
-        return [index for index, (each, end) in spans if len(each.after) <= self._place <= end]
+        spans = enumerate(zip(self._starts, self._ends, strict=True))
+        return [index for index, (start, end) in spans if start <= self._place <= end]
 
     def _is_detour(self, unit: Unit) -> bool:
         near = [(index, self._damages[index]) for index in self._near()]
@@ -216,7 +232,7 @@ class _Walk:
 
     def _is_held(self, step: Step, near: list[Damage]) -> bool:
         calls = [d.recorded_calls for d in near if len(d.after) == len(self._recorded)]
-        if not (calls and step in self._leeway.known.units):
+        if not (calls and self.is_finished() and step in self._leeway.known.units):
             return False
         return self.held.count(step) < max(calls[0].count(step.call), 1)
 
@@ -287,6 +303,14 @@ class _Walk:
         spoiled = step.call in damage.undone_calls or step.call not in damage.recorded_calls
         declined = _NUDGE.search(step.result, 0, _OPENING_CHARACTERS)
         return damage.broken and bool(repeated or spoiled or declined)
+
+
+def _start_of(damage: Damage) -> int:
+    """Claude Code puts what it adds before the system messages that end its history."""
+    start = len(damage.after)
+    while start and isinstance(last := damage.after[start - 1], Said) and last.role == "system":
+        start -= 1
+    return start
 
 
 def _is_users(unit: Unit) -> bool:

@@ -115,22 +115,11 @@ def context_of(question: Question, earlier: Callable[[], Iterable[Answered]]) ->
     shared = [asked.choices, question.stored_prompt.hex()]
     return ModelContext(
         replace(question, conversation=replace(asked, messages=[], tools=[], observations=[])),
-        " ".join(" ".join(words).split()),
+        "\n".join(words).strip(),
         units_of(messages[len(leading) :]),
         _digest(shared, exact, schema),
         _digest(shared, outlines, schema is None, _outline(schema)),
     )
-
-
-def subject_of(request: Request, normal: Normal) -> bytes | None:
-    """Equal for a model call in each of its shapes: with any model, protocol and options."""
-    question = question_of(request, normal)
-    if not question or question.conversation.fetches:
-        return None
-    asked, context = question.conversation, context_of(question, tuple)
-    tools = sorted(tool.name for tool in asked.tools)
-    said = ascii([asked.previous_id, tools, context.instructions.replace(" ", ""), context.units])
-    return _digest(said)
 
 
 def _continued(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count, groupby, islice
 
@@ -32,6 +32,8 @@ _RECENT = 8
 _COMPARED = 48
 # How far back the answer may be that a prompt quotes, and how short.
 _QUOTED_TURNS, _QUOTED_CHARACTERS = 16, 8
+# A shorter name of a model would stand in a prompt by chance.
+_MODEL_CHARACTERS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,8 @@ class Detours:
         # By the clock of their request.
         self._damages: dict[int, Damage] = {}
         self._broken: set[RecordedTurn] = set()
+        # Those that the agent has fallen back from and to.
+        self._models: set[str] = set()
         self._clock = count(1)
         # The clock of each request that a fault has touched.
         self._faults: set[int] = set()
@@ -107,6 +111,7 @@ class Detours:
         """The recorded response, in the form that the request asks for."""
         recorded, asked = detour.recorded, detour.asked.question
         assert recorded.context
+        self._models |= _changed_models(recorded.context, detour.asked)
         was = recorded.context.question
         return in_form(response, recorded.recording, was, request, asked, next(self._clock))
 
@@ -213,7 +218,8 @@ class Detours:
             found: list[tuple[tuple[int, ...], Detour]] = []
             for recorded, context in equally_long:
                 lost = cache(partial(self._lost_answers, recorded))
-                fit = align(live, context, leeway, lost)
+                models = self._models | _changed_models(context, live)
+                fit = align(live, context, replace(leeway, models=models), lost)
                 if fit and (meant := self._to_serve(recorded, context, live, fit, asker)):
                     recording = meant.recording
                     is_other = context.question.frame != live.question.frame
@@ -282,6 +288,11 @@ def _likeliest(
     likely.sort(key=lambda each: abs(len(each[1].units) - len(live.units)))
     chosen = [*likely, *possible][:_COMPARED]
     return sorted(chosen, key=lambda each: (-len(each[1].units), each[0].place))
+
+
+def _changed_models(recorded: ModelContext, live: ModelContext) -> set[str]:
+    names = {each.question.conversation.model for each in (recorded, live)}
+    return {name for name in names if len(names) > 1 and len(name) >= _MODEL_CHARACTERS}
 
 
 def _has_unreadable_event(reading: Reading | None) -> bool:

@@ -98,4 +98,5 @@ def _say(units: list[Unit], role: str, text: str) -> None:
     if role == "assistant" and isinstance(last, Said) and last.role == role:
         units[-1] = Said(role, last.text + text)
     else:
-        units.append(Said(role, text))
+        # Claude Code ends a message with a newline when it joins another to it.
+        units.append(Said(role, text if role == "assistant" else text.strip()))

@@ -6,14 +6,16 @@ request again before that is matched.
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from urllib.parse import quote
 
+from ...store.cassette import Cassette
 from ...store.redact.bodies import Edit, edit_response, edited
 from ...store.redact.placeholders import CUE
+from ...transcript.run import Transcript
 from ...wire.edit.changes import rewrite_arguments, rewrite_text
 from ...wire.http.exchange import Request, Response
 from ...wire.json.shapes import json_object
@@ -23,7 +25,7 @@ from ...wire.reader import read_request
 from ...wire.text.scanner import Scanner, scanner
 from ..detour.units import gist
 from .quotes import is_plain
-from .user_rules import UserRules, masked
+from .user_rules import MASKED, UserRules, masked
 
 # A shorter value, such as a timing, stands in other text by chance.
 _DISTINCTIVE = 4
@@ -159,6 +161,19 @@ class CarriedValues:
                 is_named = result.call_id in ids
                 name = result.call_id if is_named else gist(masked(result.content, self._masks))
                 yield (name, len(values)), values
+
+
+def masking_for(cassette: Cassette, masks: Sequence[str]) -> Callable[[str], str]:
+    """Masks a text of that run. A value of its results goes too where no mask finds it."""
+    if not masks:
+        return str
+    transcript, rules, values = Transcript(cassette), UserRules((), masks), _Swaps()
+    for _ in transcript.read():
+        pass
+    for result in filter(None, (issued.result for issued in transcript.calls)):
+        for value in filter(None, rules.found_in(result.content)):
+            values.put(_bytes(value), _bytes(MASKED))
+    return lambda text: _text(edited(data := _bytes(masked(text, masks)), values.edits(data)))
 
 
 def _results(conversation: Conversation) -> Iterator[ToolResult]:

@@ -9,7 +9,7 @@ from ...wire.json.selectors import Selector, child_keys
 from ...wire.text.user_patterns import UserPattern, deadline_for
 from .placeholders import ESCAPED_MARK, MARK, escaped, placeholder
 
-_MASKED = placeholder("masked")
+MASKED = placeholder("masked")
 
 
 class UserRules:
@@ -56,7 +56,7 @@ class UserRules:
 
     def _masked(self, text: str, deadline: float) -> str:
         for pattern in self._patterns:
-            text = pattern.replace(text, _MASKED, deadline)
+            text = pattern.replace(text, MASKED, deadline)
         return text
 
 

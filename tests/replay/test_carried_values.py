@@ -7,8 +7,9 @@ from string import ascii_lowercase, digits
 import pytest
 from support.stepwise_agent import STYLES, Agent, runs_in, style_name
 
-from retape.replay.match.carried import CarriedValues
+from retape.replay.match.carried import CarriedValues, masking_for
 from retape.replay.match.user_rules import masked
+from retape.store.cassette import Cassette
 from retape.wire.adapters.registry import ADAPTERS
 from retape.wire.neutral.model import (
     Conversation,
@@ -82,6 +83,15 @@ def test_it_is_carried_to_a_fallback_and_through_a_restart(runs, backup):
     first.step()
     assert first.ask() is None
     Clerk(run, "tk_second", (backup, False)).check()
+
+
+def test_two_runs_compare_equal_though_the_mask_finds_only_the_result(runs):
+    masks, texts = [r"^tk_\w+"], set()
+    for ticket, settings in (("tk_recorded", {}), ("tk_live", {"mask": masks})):
+        Clerk(run := runs(**settings), ticket).check()
+        mask = masking_for(Cassette("run", run.exchanges), masks)
+        texts.add(mask(run.turns[1].tool_calls[0].arguments))
+    assert len(texts) == 1
 
 
 def request_with(protocol, results, prompt="Go.", stream=True):

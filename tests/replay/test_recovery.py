@@ -151,6 +151,31 @@ def test_a_broken_call_may_be_reported_by_the_user(runs, kept):
     assert agent.ran == ["a", "b", "c"]
 
 
+def test_a_correction_may_come_before_the_closing_system_message(runs):
+    context = Message("system", [Text("The folder is clean.")])
+    recorder = agent_on(runs())
+    recorder.messages.append(context)
+    answer = recorder.finish()
+    agent = agent_on(runs("disconnect@first-arg"))
+    agent.messages.append(context)
+    agent.ask()
+    agent.messages = [Message("user", [Text(PROMPT + "\n"), Text("You were cut off.")]), context]
+    assert agent.finish() == answer
+
+
+def test_a_prompt_may_name_the_model_that_is_fallen_back_on(runs):
+    def on(model, agent):
+        agent.model, agent.instructions = model, f"Be brief.\nYou are {model}."
+        return agent
+
+    answer = on("large", agent_on(runs())).finish()
+    agent = on("large", agent_on(runs("500")))
+    agent.ask()
+    on("small", agent).step()
+    agent.messages.append(Message("system", [Text("The model is now small.")]))
+    assert on("large", agent).finish() == answer
+
+
 @pytest.mark.parametrize("kept", [[], ["Say one."], ["Say one.", "Sorry, no luck."]])
 def test_a_chat_goes_on_without_the_turn_that_failed(runs, kept):
     recorder = agent_on(runs(), prompt="Say one.")
@@ -310,9 +335,11 @@ def test_a_detour_in_a_long_run_reads_only_the_recordings_near_it(runs, monkeypa
 def test_a_miss_that_is_retried_in_other_shapes_is_reported_once(runs):
     agent_on(runs()).finish()
     agent = agent_on(run := runs(), prompt="Something else.")
-    for change in ({}, {"stream": False}, {"model": "backup"}, {"protocol": ANTHROPIC}):
+    moved = [Message("user", [Text("Some context."), Text("Something else.")])]
+    for change in ({}, {"model": "backup"}, {"protocol": ANTHROPIC}, {"messages": moved}):
         vars(agent).update(change)
         agent.ask()
+    assert b"no recording matches POST /chat/completions" in agent.body
     agent_on(run, prompt="A third thing.").ask()
     with pytest.raises(Exception, match="Something else") as failure:
         run.raise_for_problems()
