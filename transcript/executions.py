@@ -66,6 +66,8 @@ class _CallFinder:
         self._tools, self._suspects = transcript.tools, suspects
         tied = [(run, run.issued) for run in usual if run.issued]
         self._conversions = {(_as_run(run.execution), issued.action) for run, issued in tied}
+        # The arguments that each observed function is known to do without, or to get converted.
+        self._unpassed = {_unpassed(run.execution, issued) for run, issued in tied}
         self._names = {run.execution.tool: run.tool for run, _ in tied}
         self._with_runs = set(self._names.values())
         # The tool and arguments of the execution that is being tied.
@@ -198,7 +200,9 @@ class _CallFinder:
             # A tool that reports no arguments can only be taken at its word.
             if used is None or _carries(used, given, tool and tool.schema):
                 return True
-            return bool(execution.function) and _carries_renamed(used, given)
+            if not execution.function:
+                return False
+            return _carries_renamed(used, given, _unpassed(execution, issued) in self._unpassed)
         except (ValueError, RecursionError):
             return False
 
@@ -237,13 +241,19 @@ def _values_given(issued: IssuedCall) -> set[str]:
     return _values(json_object(issued.call.arguments) or issued.call.arguments)
 
 
-def _carries_renamed(used: Any, given: Any) -> bool:
-    """An observed function may have its own names for some of the arguments."""
+def _unpassed(execution: Execution, issued: IssuedCall) -> tuple[Site, frozenset[str]]:
+    given = json_object(issued.call.arguments) or {}
+    return site_of(execution), frozenset(given.keys() - as_object(execution.arguments).keys())
+
+
+def _carries_renamed(used: Any, given: Any, as_usual: bool) -> bool:
+    """An observed function may have other names for some arguments, and fresh ones of its own."""
     used, given = as_object(used), as_object(given)
     renamed = _values([given[key] for key in given.keys() - used.keys()])
-    same = all(_carries(used[key], given[key], None) for key in given.keys() & used.keys())
+    shared = given.keys() & used.keys()
+    same = all(_carries(used[key], given[key], None) for key in shared)
     others = _values([used[key] for key in used.keys() - given.keys()])
-    return bool(renamed) and same and renamed <= others
+    return bool(renamed) and same and (renamed <= others or (as_usual and bool(shared)))
 
 
 def _carries(used: Any, given: Any, schema: Any) -> bool:

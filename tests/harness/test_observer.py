@@ -9,11 +9,12 @@ from collections import Counter
 import pytest
 from support import ROOT, clean_env, retape
 
-from retape.analyzers.verdict.judge import judge
+from retape.analyzers.verdict.judge import Run, judge
 from retape.api import Recording, cassette
 from retape.harness.observer.watch import observer_settings
 from retape.harness.process.observation import never_seen
 from retape.harness.settings.loader import find_settings, with_arguments
+from retape.store.files import open_cassette
 
 AGENT = ROOT / "tests/support/unedited_agent.py"
 # The observer has one mechanism before Python 3.12, and another from then on.
@@ -226,3 +227,15 @@ def test_a_run_before_the_fault_was_armed_is_never_taken_for_none(tape):
             agent.main(prompt_for("plain", "late"))
     assert [each.tool for each in recording.as_run(0).cassette.executions].count("plain") == 1
     assert not recording.verdict(succeeded=True).passed
+
+
+@pytest.mark.parametrize("name", ["saved.tape", "saved.tape.txt"])
+def test_a_saved_run_keeps_what_confirms_its_executions(tape, name):
+    command, saved = ("--", sys.executable, AGENT, prompt_for("remembered")), tape.parent / name
+    assert retape("record", tape, "--upstream", "mock", *command).returncode == 0
+    swept = retape("sweep", tape, "--fault", "slow", "--save", tape.parent / "runs", *command)
+    assert swept.returncode == 0, swept.stdout
+    assert retape("import", *(tape.parent / "runs").glob("*.tape"), "-o", saved).returncode == 0
+    kept = open_cassette(str(saved))
+    assert [each.clue for each in kept.executions] == ["name", "name"]
+    assert counted(Run(kept)) == {"remembered": 1}

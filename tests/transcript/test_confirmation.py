@@ -98,6 +98,13 @@ def test_garbled_arguments_after_a_fault_are_no_conversion():
     assert not tied(garbled, faults=("rechunk",))
 
 
+def test_a_function_may_do_without_an_argument_and_have_a_fresh_one():
+    usual = tied([saw("f", 11, arguments={"order": "A17", "now": 1})])
+    for order, faithful in (("A17", True), ("A1", False)):
+        [run] = tied([saw("f", 11, arguments={"order": order, "now": 2})], usual, faults=("slow",))
+        assert run.faithful is faithful
+
+
 def test_an_interrupt_in_a_wrapper_comes_during_the_run():
     executions = [saw("outer", 11, 14), saw("inner", 13), saw("outer", 15, 17), saw("inner", 16)]
     runs = tied(executions, meta={INTERRUPTED_AT: 12})
