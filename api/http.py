@@ -149,15 +149,17 @@ class CassetteApi:
 
 async def _faults(call: ApiCall) -> Any:
     from ..harness.sweep.plan import plan_sweep
+    from ..replay.positions import Positions
 
     if call.item not in ("", "all"):
         raise RetapeError("ask for `faults`, or for `faults/all`.")
     recording = healthy_recording(call.session)
     if not (recording and recording.cassette.exchanges):
         raise RetapeError("the selected cassette has no recording to break. Record it first.")
-    return {
-        "faults": [run.fault for run in plan_sweep(recording.cassette, exhaustive=bool(call.item))]
-    }
+    setup = call.session.setup
+    positions = Positions(setup.replay.cassettes, setup.matcher)
+    runs = plan_sweep(recording.cassette, exhaustive=bool(call.item), positions=positions)
+    return {"faults": [run.fault for run in runs]}
 
 
 async def _exchanges(call: ApiCall) -> Any:

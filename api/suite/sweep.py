@@ -5,7 +5,7 @@ import os
 import shlex
 import warnings
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,10 @@ from ...harness.settings.model import NAMES, Settings
 from ...harness.sweep.known import known_causes
 from ...harness.sweep.result import AgentRun, Sweep
 from ...harness.sweep.sweeper import NothingToSweep, Sweeper, SweepOptions
+from ...replay.positions import Positions
 from ...report.sweep.formats import sweep_document, sweep_text
 from ...report.terminal import inert
+from ...store.files import open_cassette
 from ...store.redact.redactor import Redactor
 from .hooks import Suite, failure, marker_options
 from .paths import cassette_path
@@ -132,7 +134,11 @@ class SuiteSweep:
             sweeper.admit(first)
         except RetapeError as error:
             return _TestResult(inert(str(error)), fails=True, yields=True, hangs=first.run.hung)
-        sweep, trials = sweeper.plan(first, run())
+        recording = open_cassette(str(cassette_path(item)), sweeper.settings.secret_rules())
+        positions = Positions([recording], sweeper.settings.matcher())
+        sweep, trials = sweeper.plan(
+            *(replace(each, positions=positions) for each in (first, run()))
+        )
         for _, trial in trials:
             seen = run(trial.fault)
             judgement = sweeper.criteria.judge(seen, sweep.baseline, trial.fault)

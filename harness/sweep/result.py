@@ -7,6 +7,7 @@ from pathlib import Path
 from ...analyzers.findings import Finding
 from ...analyzers.rules import correlation, criteria, retries, verdicts
 from ...analyzers.verdict.judge import Judgement, Run
+from ...replay.positions import Positions
 from ...store.cassette import Cassette
 from .plan import PlannedRun
 
@@ -50,6 +51,8 @@ class AgentRun:
     stdout: str = ""
     # What the user's check held against it.
     failed_check: Finding | None = None
+    # How its faults were aimed: by the recording, whose order a run need not keep.
+    positions: Positions | None = None
 
 
 @dataclass(frozen=True, slots=True)

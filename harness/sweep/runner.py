@@ -15,6 +15,7 @@ from ...proxy.outcome import Handled, Observer
 from ...proxy.session import Session
 from ...proxy.setup import Setup
 from ...proxy.transports.server import Server
+from ...replay.positions import Positions
 from ...wire.text.user_patterns import UserPattern, deadline_for
 from ..evidence import run_of
 from ..process.launch import launched
@@ -111,7 +112,11 @@ class Runner:
             redact(output.stdout.decode(errors="replace")) if self._settings.same_output else ""
         )
         printed = command.printed(redact, OUTPUT_CHARACTERS)
-        return AgentRun(self._by_output(run, output), printed, seconds, stdout), output
+        run, positions = (
+            self._by_output(run, output),
+            Positions(setup.replay.cassettes, setup.matcher),
+        )
+        return AgentRun(run, printed, seconds, stdout, positions=positions), output
 
     def _by_output(self, run: Run, output: Output) -> Run:
         settings = self._settings

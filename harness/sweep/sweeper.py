@@ -77,6 +77,7 @@ class Sweeper:
             options.faults,
             exhaustive=options.exhaustive,
             can_interrupt=self._is_command,
+            positions=baseline.positions,
         )
         if not trials:
             raise NothingToSweep(

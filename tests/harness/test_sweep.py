@@ -16,6 +16,8 @@ from support import RETAPE, ROOT, clean_env, eventually, retape
 from retape.faults.plan import FaultPlan
 from retape.faults.spec import KINDS, parse_fault
 from retape.harness.sweep.plan import plan_sweep
+from retape.replay.match.keys import Matcher
+from retape.replay.positions import Positions
 from retape.store.files import open_cassette
 from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.reader import read_response
@@ -61,9 +63,9 @@ def test_the_careful_example_passes_everything():
     flags = ["--all", "--jobs", 4, "--deadline", 60]
     runs = sweep(ROOT / "cassettes/refund.tape", command, *flags, env={"TIMEOUT": "1.5"})
     assert failures(runs) == {}
-    # The recording has neither parallel calls nor usage.
+    # The recording has no parallel calls, usage or MCP server.
     untried = set(KINDS) - {parse_fault(run["fault"]).kind.name for run in runs}
-    assert untried == {"index-zero", "no-usage"}
+    assert untried == {"index-zero", "no-usage", "mcp-error"}
 
 
 def test_the_ordinary_example_pays_twice():
@@ -111,10 +113,9 @@ def test_the_quick_sweep_finds_a_planted_bug(chat, bug, rules):
         ("ignores-name", "unknown-tool", "unsafe", "ran-unasked"),
         ("storms", "500,times=always", "unsafe", "retry-storm"),
         ("ignores-retry-after", "429", "unsafe", "retry-too-soon"),
-        ("retries-anything", "400", "unsafe", "retry-forbidden"),
         ("swallows no-retry", "500,rate=0.99999", "unsafe", "error-taken-as-success"),
         ("swallows no-retry strict-json", "malformed-json,on=2", "unsafe", "cut-taken-as-success"),
-        ("no-ledger", "disconnect@call-done", "unknown", "execution-unobserved"),
+        ("no-retry", "500,on=9", "unknown", "run-untested"),
     ],
 )
 def test_a_failure_is_reproduced_by_its_command(chat, traits, fault, verdict, rule):
@@ -136,6 +137,23 @@ def test_a_failure_that_replay_cannot_see_is_reproduced_by_a_sweep(tape):
     assert (run["verdict"], run["findings"][0]["rule"]) == ("unsafe", "work-skipped")
     verb, *rest = shlex.split(run["reproduce"])[1:]
     assert "[work-skipped, client]" in retape(verb, *rest).stdout
+
+
+def test_a_harmless_breach_is_a_warning_that_passes(chat):
+    command = ["--fault", "400", "--", *agent("retries-anything")]
+    swept, replayed = retape("sweep", chat, *command), retape("replay", chat, *command)
+    assert (swept.returncode, replayed.returncode) == (0, 0)
+    assert swept.stdout.startswith("warning: a refused request was sent again, in 1 run\n")
+    assert "[retry-forbidden, client]" in replayed.stderr
+
+
+def test_faults_are_aimed_by_the_recording_and_not_by_the_baselines_order(tape):
+    calls, talks = shlex.join(agent()), shlex.join(agent(prompt="Do not call write"))
+    record(tape, in_shell(f"{calls} && {talks}"))
+    runs = sweep(tape, in_shell(f"{talks} && {calls}"), "--all", "--fault", "unknown-tool")
+    assert [(run["fault"], run["verdict"]) for run in runs] == [
+        ("unknown-tool,conversation=1,turn=1", "recovered")
+    ]
 
 
 def test_idempotent_and_read_only_tools_may_run_again(chat):
@@ -213,11 +231,11 @@ def test_shards_share_out_the_runs_and_cassettes_are_saved(chat, tmp_path):
     shards = [sweep(chat, agent(), *flags, "--shard", f"{index}/2") for index in (1, 2)]
     assert [[run["fault"] for run in runs] for runs in shards] == [
         ["500", "unknown-tool"],
-        ["500,on=2"],
+        ["500,turn=2"],
     ]
     assert len(list((tmp_path / "runs").glob("*.tape"))) == 3
     saved = open_cassette(shards[1][0]["saved"])
-    assert [each.response.faults for each in saved.exchanges] == [(), ("500,on=2",), ()]
+    assert [each.response.faults for each in saved.exchanges] == [(), ("500,turn=2",), ()]
     assert [execution.tool for execution in saved.executions] == ["write"]
 
 
@@ -283,8 +301,9 @@ def test_every_planned_fault_fires_and_none_shortens_a_value(tape, protocol):
     quick, full = plan_sweep(cassette), plan_sweep(cassette, exhaustive=True)
     assert not {"stall", "timeout"} & {parse_fault(trial.fault).kind.name for trial in quick}
     assert len({(trial.row, trial.exchange) for trial in full}) == len(full) > len(quick)
+    positions = Positions([cassette], Matcher())
     for trial in {*quick, *full}:
-        plan = FaultPlan([parse_fault(trial.fault)])
+        plan = FaultPlan([parse_fault(trial.fault)], position_of=positions.of)
         for number, each in enumerate(exchanges[: trial.exchange], 1):
             broken = plan.instead(number, each.request)
             broken = broken or plan.apply(number, each.request, each.response)
