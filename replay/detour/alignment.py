@@ -39,8 +39,8 @@ class Damage:
     # Those that the agent got with no closing event.
     undone_calls: Sequence[Action] = ()
     # Changed results: those after which the model calls again, and those that it accepts.
-    retried: Sequence[Step] = ()
-    accepted: Sequence[Step] = ()
+    retried: Sequence[Unit] = ()
+    accepted: Sequence[Unit] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +165,8 @@ class _Walk:
             return True
         if isinstance(unit, Step):
             return self._is_due(unit.__eq__) or self._is_due(partial(self._ran_as, unit))
+        if any(unit in self._damages[index].retried for index in self._near()):
+            return False
         if isinstance(upcoming, Said) and upcoming.role == unit.role != "assistant":
             is_same = unit.role == "system" and self.is_same_briefing(unit.text, upcoming.text)
             if is_same or self.is_amended(unit.text, upcoming.text):
@@ -221,7 +223,9 @@ class _Walk:
                 self._place += 1
                 return self.take(unit)
         if isinstance(unit, Said):
-            return any(self._excuses_text(index, damage, unit) for index, damage in near)
+            return any(self._is_ruled(*each, unit) for each in near) or any(
+                self._excuses_text(*each, unit) for each in near
+            )
         if self._is_held(unit, [damage for _, damage in near]):
             self.held.append(unit)
             return True
@@ -236,19 +240,21 @@ class _Walk:
             return False
         return self.held.count(step) < max(calls[0].count(step.call), 1)
 
-    def _is_ruled(self, index: int, damage: Damage, step: Step) -> bool:
-        """Whether it has a changed result that the model has answered, one way or the other."""
-        if self._spend(index, ("retried", step), damage.retried.count(step)):
+    def _is_ruled(self, index: int, damage: Damage, unit: Unit) -> bool:
+        """Whether it is a changed result that the model has answered, one way or the other."""
+        if self._spend(index, ("retried", unit), damage.retried.count(unit)):
             return True
-        if not self._spend(index, ("accepted", step), damage.accepted.count(step)):
+        if not self._spend(index, ("accepted", unit), damage.accepted.count(unit)):
             return False
-        if len(damage.after) == len(self._recorded):
-            self.held.append(step)
-        elif self._is_due(lambda recorded: recorded.call == step.call):
-            self._place += 1
+        if isinstance(unit, Said):
+            is_due = _is_users(self._upcoming())
+        elif len(damage.after) == len(self._recorded):
+            self.held.append(unit)
+            return True
         else:
-            return False
-        return True
+            is_due = self._is_due(lambda recorded: recorded.call == unit.call)
+        self._place += is_due
+        return is_due
 
     def _end_of(self, damage: Damage) -> int:
         """Where the recorded form of the damaged turn ends."""
@@ -313,7 +319,7 @@ def _start_of(damage: Damage) -> int:
     return start
 
 
-def _is_users(unit: Unit) -> bool:
+def _is_users(unit: Unit | None) -> bool:
     return isinstance(unit, Said) and unit.role == "user"
 
 

@@ -62,6 +62,7 @@ class ModelContext:
     question: Question
     instructions: str
     units: list[Unit]
+    has_tools: bool
     # Digests of the tools and the answer's schema: as they were sent, and in outline.
     setup: bytes
     outline: bytes
@@ -117,6 +118,7 @@ def context_of(question: Question, earlier: Callable[[], Iterable[Answered]]) ->
         replace(question, conversation=replace(asked, messages=[], tools=[], observations=[])),
         "\n".join(words).strip(),
         units_of(messages[len(leading) :]),
+        bool(tools) or asked.hidden_tools,
         _digest(shared, exact, schema),
         _digest(shared, outlines, schema is None, _outline(schema)),
     )

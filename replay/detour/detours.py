@@ -211,7 +211,7 @@ class Detours:
         """The longest history that fits, and of those the one that is most like the request."""
         candidates = _likeliest(recordings, live)
         known = self._recorded.known
-        ruling = self._setbacks.rule(live.units, known.units)
+        ruling = self._setbacks.rule(live, known.units)
         damages = [*self._damages.values(), *self._setbacks.damages(ruling)]
         leeway = Leeway(damages, known, len(self._faults))
         for _, equally_long in groupby(candidates, lambda each: len(each[1].units)):

@@ -7,7 +7,7 @@ ties a tool's request to its call, so that is told by when it came, and by the v
 import re
 from collections import deque
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, takewhile
 from urllib.parse import unquote_plus
@@ -38,6 +38,7 @@ class Errand:
 
     clock: int
     text: str
+    url: str = ""
     recording: RecordedExchange | None = None
     # Only for a model call.
     context: ModelContext | None = None
@@ -47,7 +48,7 @@ class Errand:
 
     @cached_property
     def words(self) -> set[str]:
-        return set(_WORD.findall(self.text))
+        return set(_WORD.findall(f"{self.url} {self.text}"))
 
     def likeness(self, call: Action) -> int:
         return sum(map(len, self.words.intersection(_WORD.findall(" ".join(call)))))
@@ -56,9 +57,9 @@ class Errand:
 def tools_errand(
     clock: int, request: Request, recording: RecordedExchange | None, *, arrived: bool
 ) -> Errand:
-    text = f"{request.url} {request.body[:_SEARCHED_BYTES].decode(errors='replace')}"
+    body = unquote_plus(request.body[:_SEARCHED_BYTES].decode(errors="replace"))
     has_effect = arrived and _may_change_something(request)
-    return Errand(clock, unquote_plus(text), recording, None, arrived, has_effect)
+    return Errand(clock, body, unquote_plus(request.url), recording, None, arrived, has_effect)
 
 
 def models_errand(clock: int, context: ModelContext) -> Errand:
@@ -79,10 +80,15 @@ class Ruling:
     """The model's answer to the changed results of one turn."""
 
     issuer: Served
-    retried: list[Step]
-    accepted: list[Step]
+    retried: list[Unit]
+    accepted: list[Unit]
     # The faults that explain the new ones, each with whether its call is made again.
     claims: dict[Errand, bool] = field(default_factory=dict[Errand, bool])
+
+    def add(self, result: Unit, cause: Errand, *, again: bool) -> "Ruling":
+        self.claims[cause] = again
+        (self.retried if again else self.accepted).append(result)
+        return self
 
     @property
     def damage(self) -> Damage:
@@ -112,20 +118,18 @@ class Setbacks:
         for claim in filter(self.faulted.__contains__, ruling.claims):
             self.faulted.remove(claim)
 
-    def rule(self, live: list[Unit], recorded: Container[Unit]) -> Ruling | None:
+    def rule(self, asked: ModelContext, recorded: Container[Unit]) -> Ruling | None:
         """On the latest results that are not `recorded` ones. None if no fault explains any."""
+        live = asked.units
         steps = [unit for unit in live if isinstance(unit, Step)]
+        if not (steps or asked.has_tools):
+            return self._rule_on_reply(live, recorded)
         suspect = next((step for step in reversed(steps) if step not in recorded), None)
         if not (suspect and (issuer := self._issuer(live, suspect))):
             return None
         before, calls = issuer.history, [action_of(call) for call in issuer.turn.tool_calls]
-        earlier = self._rulings.get(issuer.recorded.recording)
-        if earlier and earlier.issuer is issuer:
+        if not (ruling := self._reopened(issuer)):
             return None
-        earlier = earlier or Ruling(issuer, [], [])
-        # An agent that has started over has left its earlier results behind.
-        retried = [step for step in earlier.retried if step in before]
-        ruling = Ruling(issuer, retried, [step for step in earlier.accepted if step in before])
         settled = len(ruling.retried) + len(ruling.accepted)
         new = steps[sum(isinstance(unit, Step) for unit in before) :] or steps
         for step in new[-len(calls) :]:
@@ -133,6 +137,39 @@ class Setbacks:
             if step not in recorded and step.result is not None and is_sound:
                 self._rule_on(step, ruling, calls, live)
         return ruling if len(ruling.retried) + len(ruling.accepted) > settled else None
+
+    def _reopened(self, issuer: Served) -> Ruling | None:
+        """The ruling on its turn so far. None if the results of this answer have had theirs."""
+        earlier = self._rulings.get(issuer.recorded.recording)
+        if not earlier:
+            return Ruling(issuer, [], [])
+        if earlier.issuer is issuer:
+            return None
+        # An agent that has started over has left its earlier results behind.
+        is_kept = issuer.history.__contains__
+        return Ruling(
+            issuer, [*filter(is_kept, earlier.retried)], [*filter(is_kept, earlier.accepted)]
+        )
+
+    def _rule_on_reply(self, live: list[Unit], recorded: Container[Unit]) -> Ruling | None:
+        """An agent that declares no tools reads a call out of the text, and replies as the user."""
+        match live[-2:]:
+            case [Said("assistant", text), Said("user") as reply] if reply not in recorded:
+                recent = islice(self._served.latest(), _RECENT)
+            case _:
+                return None
+        issuer = next((each for each in recent if each.history == live[:-2]), None)
+        if not (issuer and (ruling := self._reopened(issuer))):
+            return None
+        causes = [each for each in self.faulted if each.clock > issuer.clock and not each.context]
+        if not causes:
+            return None
+        # A search for the user's next question also comes at this time, and is no call.
+        call, sent = ("", text), replace(causes[0], url="")
+        is_call = sent.likeness(call) > sent.likeness(("", reply.text))
+        has_acted = self._has_acted(call, causes, issuer, [call], live)
+        again = is_call and not has_acted and len(ruling.retried) < _RETRIES
+        return ruling.add(reply, causes[0], again=again)
 
     def _issuer(self, live: list[Unit], step: Step) -> Served | None:
         """The answer that made the call. Another conversation may have made one like it."""
@@ -161,10 +198,9 @@ class Setbacks:
             return
         best = max(each.likeness(step.call) for each in causes)
         causes = [each for each in causes if each.likeness(step.call) == best]
-        tries = sum(each.call == step.call for each in ruling.retried)
+        tries = _count(step.call, ruling.retried)
         again = tries < _RETRIES and not self._has_acted(step.call, causes, issuer, calls, live)
-        ruling.claims[causes[0]] = again
-        (ruling.retried if again else ruling.accepted).append(step)
+        ruling.add(step, causes[0], again=again)
 
     def _has_run_before(self, call: Action, issuer: Served) -> bool:
         """Whether the agent has had the call already and started over. A tool may then say so."""

@@ -279,6 +279,20 @@ def test_a_fault_behind_a_tool_explains_one_result_of_its_own_turn(runs, change)
     assert (agent.ask(), agent.status) == (None, 400)
 
 
+@pytest.mark.parametrize(("fault", "posts"), [("500,on=2", 2), ("disconnect@start,on=2", 1)])
+def test_a_call_may_be_text_and_its_result_a_reply(runs, fault, posts):
+    def act(run):
+        agent = agent_on(run, prompt='Say "Action: refund A17".')
+        agent.tools = []
+        while (turn := agent.ask()).text.startswith("Action"):
+            agent.ran.append(done := agent.call_shop("/refunds", {"order": "A17"}))
+            agent.reply(turn, [Text('Say "Refunded".' if done else "No luck.")])
+        return turn.text, len(agent.ran)
+
+    assert act(runs()) == ("Refunded", 1)
+    assert act(runs(fault)) == ("Refunded", posts)
+
+
 def test_a_fault_on_the_request_itself_explains_no_result(runs):
     agent_on(runs()).finish()
     agent = agent_on(runs("500,on=2"))
