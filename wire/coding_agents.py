@@ -321,6 +321,8 @@ _IN_ANY_CLAUDE_CODE = (
     Label((), erased=(*_CLAUDE_NOTES, *_CLAUDE_TASKS), repeats=True),
     Label(_USER_TEXTS, block=_REMINDER, erased=(*_CLAUDE_NOTES, *_CLAUDE_TASKS), repeats=True),
     Label(_RESULTS, erased=_CLAUDE_TASKS, repeats=True),
+    # It ends the user's text with a line break when it puts a note after it, as after a cut.
+    Label(_USER_TEXTS, erased=(r"\n\Z",), repeats=True),
 )
 _CLAUDE_CODE = (Label((), _ENVIRONMENT, block=_CLAUDE_ENVIRONMENT), *_IN_ANY_CLAUDE_CODE)
 # A model that takes no system message in mid-conversation gets reminders in the user's.
