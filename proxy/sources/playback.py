@@ -13,7 +13,7 @@ from ...replay.miss.explanation import Miss, MissExplainer
 from ...replay.pacing import paced
 from ...replay.turnstile import Turnstile
 from ...store.cassette import Cassette
-from ...wire.http.exchange import SWITCHED, Ending, Exchange, Response
+from ...wire.http.exchange import SWITCHED, Ending, Exchange, Request, Response
 from ...wire.http.traffic import is_tool_traffic
 from ...wire.mcp.json_rpc import message_in
 from ...wire.mcp.messages import stock_answer
@@ -141,6 +141,11 @@ class Playback:
             await self._play_messages(call, asked, recording, detour, sink)
         else:
             await play(self._answer(call, asked, recording, detour), call, sink)
+
+    def as_recorded(self, request: Request) -> Request:
+        """Without the new ids and the live values that this run has been given."""
+        request = self._detours.aliases.mapped_back(request) if self._detours else request
+        return self._carried.mapped_back(request) if self._carried else request
 
     def has_recording(self, call: Call) -> bool:
         return self._find(call)[1] is not None

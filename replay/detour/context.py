@@ -1,5 +1,6 @@
 """All that a model would know of a request, in a form that is the same in every protocol."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,8 +19,8 @@ from ..match.keys import Normal
 from .units import Unit, units_of
 
 _SCHEMA_DEPTH = 3
-# How many references and alternatives are followed on the way to one value.
-_SCHEMA_HOPS = 9
+# References let a short schema describe millions of paths.
+_SCHEMAS_READ = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,26 +186,27 @@ def _strings(value: Any) -> Iterator[str]:
         yield from _strings(member)
 
 
-def _outline(schema: Any) -> list[str]:
+def _outline(root: Any) -> list[str]:
     """The path and type of each value that a JSON schema describes."""
-    return sorted(set(_typed_paths(schema, schema, "", _SCHEMA_HOPS)))
-
-
-def _typed_paths(root: Any, schema: Any, path: str, hops: int) -> Iterator[str]:
-    schema = as_object(schema)
-    if path.count("/") >= _SCHEMA_DEPTH or not hops:
-        return
-    kinds = as_list(schema.get("type")) or [schema.get("type")]
-    yield from (f"{path} {kind}".lower() for kind in kinds if path and kind not in (None, "null"))
-    forms = [each for key in ("anyOf", "oneOf", "allOf") for each in as_list(schema.get(key))]
-    if reference := text_at(schema, "$ref"):
-        forms.append(value_at(root, tuple(reference.split("/")[1:])))
-    members = {"": schema["items"]} if "items" in schema else as_object(schema.get("properties"))
-    for form in forms:
-        yield from _typed_paths(root, form, path, hops - 1)
-    for name, member in members.items():
-        yield f"{path}/{name}"
-        yield from _typed_paths(root, member, f"{path}/{name}", hops)
+    lines: set[str] = set()
+    seen: set[tuple[str, int]] = set()
+    due = deque([("", as_object(root))])
+    while due and len(seen) < _SCHEMAS_READ:
+        path, schema = due.popleft()
+        if not schema or (path, id(schema)) in seen:
+            continue
+        seen.add((path, id(schema)))
+        kinds = as_list(schema.get("type")) or [schema.get("type")]
+        lines |= {f"{path} {kind}".lower() for kind in kinds if path and kind not in (None, "null")}
+        forms = [each for key in ("anyOf", "oneOf", "allOf") for each in as_list(schema.get(key))]
+        if reference := text_at(schema, "$ref"):
+            forms.append(value_at(root, tuple(reference.split("/")[1:])))
+        due += ((path, as_object(form)) for form in forms)
+        members = {"": schema["items"]} if "items" in schema else schema.get("properties")
+        for name, member in as_object(members).items() if path.count("/") < _SCHEMA_DEPTH else ():
+            lines.add(f"{path}/{name}")
+            due.append((f"{path}/{name}", as_object(member)))
+    return sorted(lines)
 
 
 def _digest(*values: Any) -> bytes:

@@ -7,16 +7,19 @@ from support.traffic import logged_exchanges, needs_shared, traffic_files
 from retape.analyzers.check.checker import check_cassette
 from retape.replay.detour.aliases import Aliases
 from retape.replay.detour.context import question_of
+from retape.replay.detour.detours import Detours
 from retape.replay.detour.forms import can_answer, in_form
-from retape.replay.library import Library
+from retape.replay.library import Asker, Library
 from retape.replay.match.keys import Matcher
 from retape.store.cassette import Cassette
+from retape.store.redact.placeholders import Numbers
 from retape.transcript.finish import finish_of
 from retape.transcript.model import action_of
 from retape.wire.adapters.registry import ADAPTERS
+from retape.wire.edit.requests import retarget
 from retape.wire.http.exchange import Exchange
 from retape.wire.neutral.model import Message, Stop, Text, ToolKind
-from retape.wire.reader import read_response
+from retape.wire.reader import read_request, read_response
 from retape.wire.writer import write_request
 
 
@@ -67,6 +70,33 @@ def test_an_answer_in_another_form_says_the_same_and_breaks_no_rule():
             written += 1
     assert written > 200
     assert not wrong, "\n".join(map(str, wrong))
+
+
+@needs_shared
+def test_each_request_finds_its_answer_on_another_model():
+    found, lost = 0, []
+    for path in traffic_files():
+        exchanges = logged_exchanges(path)
+        library = Library([Cassette(path.name, exchanges)], Matcher())
+        detours = Detours(library, str)
+        for recording, exchange in zip(library.recordings, exchanges, strict=True):
+            request, response = exchange.request, exchange.response
+            finish = finish_of(response, read_response(request, response))
+            if request.method != "POST" or not (finish.answered and read_request(request)):
+                continue
+            request = library.redactor.request(request, Numbers())
+            detours.refused(request, library.matcher.normalise(request), recording)
+            request = retarget(request, request.origin, "backup")
+            normal, nowhere = library.matcher.normalise(request), Asker("", lambda _: 0, request)
+            detour = next(filter(None, detours.find(request, normal, nowhere)), None)
+            if detour and detour.recorded.recording is recording:
+                found += 1
+            else:
+                lost.append(str(recording))
+            library.play(recording)
+            detours.watch(recording, request, normal, response)
+    assert found > 300
+    assert not lost, "\n".join(lost)
 
 
 @needs_shared
