@@ -175,7 +175,7 @@ _PROCESS_GROUP = r"\nProcess Group PGID: (?P<pgid>\d+)(?:\n</untrusted_context>)
 _TREE = r"\n[│ ├└].*"
 # A cassette may be in the folder. It moves the end of a listing that is cut short.
 _LISTING = (
-    rf"Showing up to \d+ items.*\n\n.*(?=(?:{_TREE})*───\.\.\.(?:\n|\Z))(?:{_TREE})+",
+    rf"(?<=\n\n).*/(?=(?:{_TREE})*───\.\.\.(?:\n|\Z))(?:{_TREE})+",
     r"\n([│ ]*)[├└]───.*\.tape(?:\.txt)?(?:\.work/(?:\.\.\.)?(?:\n\1[│ ]{4}.*)*)?(?=\n|\Z)",
     r"(?<=\n)[│ ]*[├└](?=───)",
 )
@@ -306,7 +306,8 @@ _CLAUDE_NOTES = (
 )
 # What it says of its own background tasks, sub-agents and saved output.
 _CLAUDE_TASKS = (
-    r"<total_tokens>\d+ tokens left",
+    r"\n{0,2}(?:<system-reminder>\n)?<total_tokens>\d+ tokens left</total_tokens>"
+    r"(?:\n</system-reminder>)?",
     r"(?:saved to: |being written to: |output_file: |<output-file>)/[^\n<]*?"
     r"/(?:tool-results|tasks)/[\w-]+\.\w+",
     r"(?:running in background with ID: |<task-id>)\w+",

@@ -5,7 +5,18 @@ from dataclasses import replace
 
 import pytest
 from support import SHARED, Proxy, chat, logged_exchanges, needs_shared
-from support.agent_requests import AGENTS, GEMINI, HERE, THERE, Machine, codex, gemini_cli, post
+from support.agent_requests import (
+    AGENTS,
+    GEMINI,
+    HERE,
+    THERE,
+    Machine,
+    codex,
+    gemini_cli,
+    opencode_chat,
+    post,
+    qwen_code,
+)
 
 from retape.replay.match.keys import Matcher
 from retape.wire.json.selectors import Selector
@@ -182,3 +193,54 @@ def test_an_edit_to_any_text_of_a_real_request_misses(name):
                 edits += 1
             holder[at] = text
     assert edits > 200
+
+
+@pytest.mark.parametrize("agent", [gemini_cli, qwen_code])
+@pytest.mark.parametrize(
+    ("listing", "other", "matches"),
+    [
+        ("└───a.txt", "├───a.txt\n└───fix.tape", True),
+        ("├───a.txt\n└───.fix.tape.work/\n    └───log", "├───a.txt\n└───fix.tape.txt", True),
+        ("├───a.txt\n├───b.txt\n└───...", "├───a.tape\n├───a.txt\n└───...", True),
+        ("└───a.txt", "├───a.txt\n└───tape.py", False),
+        ("└───a.txt", "├───a.txt\n└───...", False),
+    ],
+)
+def test_a_listing_counts_but_for_what_a_cassette_does_to_it(agent, listing, other, matches):
+    here, there = replace(HERE, listing=listing), replace(THERE, listing=other)
+    assert (key(agent(here)) == key(agent(there))) is matches
+
+
+def test_a_stand_in_for_home_matches_a_recording_that_had_none():
+    stand_in = replace(THERE, home=f"/tmp/retape-agents-k3_x/for{THERE.home}")
+    assert key(gemini_cli(HERE, result=HERE.at("home", ".cache"))) == key(
+        gemini_cli(stand_in, result=THERE.at("home", ".cache"))
+    )
+
+
+def test_gemini_cli_may_list_its_skills_in_any_order_from_any_installation():
+    def request(folder, *names):
+        body = json.loads(gemini_cli(HERE).body)
+        places = (
+            f"<skill>{n}<location>{folder}/builtin/{n}/SKILL.md</location></skill>" for n in names
+        )
+        listed = f"<available_skills>\n{''.join(places)}</available_skills>"
+        body["systemInstruction"]["parts"][0]["text"] += listed
+        schema = {"properties": {"name": {"enum": names}}}
+        tool = {
+            "description": f"By name (Available: {str(names)[1:]}",
+            "parametersJsonSchema": schema,
+        }
+        body["tools"] = [{"functionDeclarations": [{"name": "activate_skill", **tool}]}]
+        return key(post(GEMINI, body))
+
+    assert request("/usr/lib/cli", "a", "b") == request("/opt/cli", "b", "a")
+    assert request("/usr/lib/cli", "a", "b") != request("/usr/lib/cli", "a", "c")
+
+
+def test_opencode_outside_git_names_a_file_without_its_first_slash():
+    def patched(on, name):
+        result = f"Success. Updated the following files:\nM {on.cwd[1:]}/{name}"
+        return key(opencode_chat(on, result=result))
+
+    assert patched(HERE, "a.py") == patched(THERE, "a.py") != patched(THERE, "b.py")

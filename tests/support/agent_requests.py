@@ -1,6 +1,7 @@
 """Small requests in the shapes that coding agents send, for any machine."""
 
 import json
+import re
 import uuid
 from dataclasses import dataclass
 from html import escape
@@ -146,8 +147,40 @@ def claude_code_list(on, prompt="Go.", command="ls", result="done", said="On it.
     return _anthropic(system, [], prompt, command, result, said)
 
 
+def claude_code_reminders(on, prompt="Go.", command="ls", result="done", said="On it."):
+    slug = re.sub(r"\W", "-", on.cwd)
+    system = (
+        f"You have a file-based memory at `{on.at('home', f'.claude/projects/{slug}')}/memory/`."
+    )
+    notes = [
+        "# Environment\nYou have been invoked in the following environment: \n"
+        f" - Primary working directory: {on.cwd}\n - OS Version: Linux 6.{on.day}.0",
+        f"# gitStatus\nThis is the git status at the start of the conversation.\n\nb{on.day} Start",
+        f"Today's date is 2027-01-{on.day:02}.",
+    ]
+    texts = [*(f"<system-reminder>\n{note}\n</system-reminder>" for note in notes), prompt]
+    blocks = [{"type": "text", "text": text} for text in texts]
+    return _anthropic(system, [], blocks, command, result, said)
+
+
+def qwen_code(on, prompt="Go.", command="ls", result="done", said="On it."):
+    own = on.at("tmp", f"retape-agents-x{on.day}/for{on.at('home', '.qwen')}")
+    system = (
+        f"--- Context from: {'../' * on.day}.qwen/QWEN.md ---\nBe brief.\n"
+        f"- PROJECT memory (private to you): `{own}/projects/p{on.day}/memory`"
+    )
+    context = (
+        f"<system-reminder>\nToday's date is Monday, January {on.day}, 2027.\n"
+        f"I'm currently working in the directory: {on.cwd}\n\nShowing up to 20 items:\n\n"
+        f"{on.cwd}/\n{on.listing}\n</system-reminder>"
+    )
+    blocks = [{"type": "text", "text": text} for text in (context, prompt)]
+    return _anthropic(system, [], blocks, command, result, said)
+
+
 def _json(command):
     return json.dumps({"cmd": command})
 
 
 AGENTS = [codex, gemini_cli, opencode_chat, opencode_anthropic, claude_code, claude_code_list]
+AGENTS += [claude_code_reminders]
