@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 from ...proxy.routes import BARE, recorded_routes
 from ...proxy.session import Session
@@ -33,9 +34,13 @@ sys.exit(connection.getresponse().status != 200)
 
 @contextmanager
 def equipped(
-    argv: Sequence[str], environ: dict[str, str], session: Session, server: Server
+    argv: Sequence[str],
+    environ: dict[str, str],
+    session: Session,
+    server: Server,
+    copy: Path | None,
 ) -> Generator[tuple[Sequence[str], dict[str, str]]]:
-    """Gives the command and the environment to start it with."""
+    """Gives the command and the environment to start it with. `copy` is of the working folder."""
     try:
         folder = tempfile.mkdtemp(prefix=SUPPLIES_PREFIX)
     except OSError:
@@ -45,23 +50,35 @@ def equipped(
     endpoint = os.path.basename(folder)
     server.control.endpoints["POST", endpoint] = HookListener(session).take
     try:
-        supplies = _supplies(os.path.realpath(folder), endpoint, environ, session)
+        supplies = _supplies(os.path.realpath(folder), endpoint, environ, session, copy)
         yield _set_up(argv, environ | claude_settings(supplies, environ), supplies)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         del server.control.endpoints["POST", endpoint]
 
 
-def _supplies(folder: str, endpoint: str, environ: dict[str, str], session: Session) -> Supplies:
+def _supplies(
+    folder: str, endpoint: str, environ: dict[str, str], session: Session, copy: Path | None
+) -> Supplies:
     routes, url = session.routes, f"{environ['RETAPE_URL']}/_retape/{endpoint}"
     named = recorded_routes(session.setup.replay.cassettes) if routes.offline else routes.given
     vendors = [name for name in VENDORS if name in named or BARE in named]
     hook = shlex.join([sys.executable, "-IS", f"{folder}/hook.py"])
-    supplies = Supplies(folder, hook, url, routes.offline, vendors)
+    supplies = Supplies(
+        folder, hook, url, routes.offline, vendors, _counterparts(copy) if copy else {}
+    )
     address, _, path = url.removeprefix("http://").partition("/")
     headers = {"authorization": f"Bearer {environ.get('RETAPE_TOKEN', '')}"}
     supplies.write("hook.py", _HOOK.format(address=address, path=f"/{path}", headers=headers))
     return supplies
+
+
+def _counterparts(copy: Path) -> dict[str, str]:
+    """Up to the root of the repository, if the copy is in one."""
+    own = Path.cwd()
+    pairs = list(zip((own, *own.parents), (copy, *copy.parents), strict=False))
+    top = next((level for level, (_, each) in enumerate(pairs) if (each / ".git").exists()), 0)
+    return {str(original): str(copied) for original, copied in pairs[: top + 1]}
 
 
 def _set_up(

@@ -34,7 +34,9 @@ def set_up_gemini(start: AgentStart) -> None:
 
 def set_up_qwen(start: AgentStart) -> None:
     environ = start.environ
-    ours = {"hooks": start.supplies.hooks("PreToolUse", "PostToolUse", "PostToolUseFailure")}
+    ours = {
+        "hooks": start.supplies.hooks("PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop")
+    }
     defaults = _NO_TELEMETRY
     if environ.get("OPENAI_API_KEY") and not any(map(environ.get, _QWEN_SIGN_INS)):
         defaults = defaults | _sign_in("openai")

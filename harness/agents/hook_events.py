@@ -11,10 +11,11 @@ from ...wire.http.exchange import Execution
 from ...wire.json.shapes import Json, as_text, json_object, objects, text_at
 from .sent_calls import SentCalls
 
-# A hook comes before the agent's permission check, so a start may turn out not to be one.
+# A hook comes before the agent checks a call, so a start may turn out not to be one.
 REFUSED = "refused"
 _REPORTER = "hook"
 _STARTS = ("PreToolUse", "BeforeTool")
+_TURN_ENDS = ("AfterAgent", "Stop")
 _ENDS = {
     "PostToolUse": "finished",
     "AfterTool": "finished",
@@ -22,7 +23,7 @@ _ENDS = {
     "PermissionDenied": REFUSED,
 }
 _REFUSAL = re.compile(r"permission|approval|denied|blocked|rejected|hook error", re.I)
-# Qwen Code makes up an id, from the time, in place of the call's.
+# Qwen Code makes up an id, from the time, and only its newer versions add the call's.
 _MADE_UP_ID = re.compile(r"toolu_\d{13}_\w+")
 # Codex's `exec` runs a script. Only the tools that the script calls have hooks, with ids like this.
 _SCRIPT_TOOL, _IN_SCRIPT = "exec", "exec-"
@@ -66,17 +67,19 @@ class HookListener:
             self._sightings.end(self._sightings.start(script, _REPORTER), "finished", at)
             call_id, around = None, [sent.name]
         elif _MADE_UP_ID.fullmatch(call_id or ""):
-            call_id = None
+            call_id = as_text(event.get("tool_call_id"))
         execution = Execution(tool, arguments, at, call_id, read_only=is_read_only(tool))
         self._running[self._sightings.start(execution, _REPORTER)] = event
         return [*around, tool]
 
     def _ended_by(self, name: str, event: Json) -> list[int]:
         mine = {
-            n: start for n, start in self._running.items() if _agree(start, event, "session_id")
+            n: start
+            for n, start in self._running.items()
+            if _agree(start, event, "session_id", "agent_id")
         }
-        if name == "AfterAgent":
-            # Gemini CLI's turn is over, and each tool that it ran has reported its end.
+        if name in _TURN_ENDS:
+            # Each tool that really ran has reported its end by now.
             return list(mine)
         if name == "PostToolBatch":
             calls = (call for _, call in objects(event.get("tool_calls")))

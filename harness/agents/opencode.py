@@ -14,7 +14,7 @@ const report = (hook_event_name, { tool, callID }, more) =>
     headers: { authorization: `Bearer ${TARGET.token}` },
     body: JSON.stringify({ hook_event_name, tool_name: tool, tool_use_id: callID, ...more }),
   });
-const REFUSED = /^The user (rejected permission|has specified a rule)/;
+const REFUSED = /^The (user rejected|user has specified a rule|\\S+ tool was called with)/;
 const ABORTED = /User aborted the command\\n<\\/shell_metadata>$|^Tool execution aborted/;
 if (TARGET.unset) delete process.env[TARGET.unset];
 

@@ -21,6 +21,8 @@ class Supplies:
     replays: bool
     # The vendors that `--upstream` names, or that the cassettes were recorded from.
     vendors: list[str]
+    # For a run in a copy: the working folder and those above it, each with its counterpart.
+    copies: dict[str, str]
 
     @property
     def programs(self) -> Path:

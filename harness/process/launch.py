@@ -31,7 +31,7 @@ async def launched(
     environ |= agent_settings(setup, session.routes, server, scope, argv)
     environ |= server.control.settings()
     seal = seal_of(session, server, asyncio.get_running_loop())
-    with equipped(argv, environ, session, server) as (argv, environ):
+    with equipped(argv, environ, session, server, folder) as (argv, environ):
         async with Command(argv, environ, detached=detached, folder=folder, seal=seal) as command:
             session.stack.injector.interrupt = command.interrupt
             yield command

@@ -186,3 +186,15 @@ def test_a_command_in_a_script_of_codex_is_seen_to_run_twice(tmp_path):
     assert made.read_text() == "made\nmade\n"
     assert run.returncode == 1
     assert "call-run-twice" in run.stderr
+
+
+def test_codex_has_the_sandbox_of_a_trusted_project_in_a_copy_of_it(tmp_path):
+    settings = tmp_path / "home/.codex/config.toml"
+    settings.parent.mkdir(parents=True)
+    settings.write_text(f'[projects."{tmp_path}/shop"]\ntrust_level = "trusted"\n')
+    argv = ["codex", "exec", 'Say "sunny" with no tools']
+    recording, folder, _ = mock_recording(tmp_path, *argv)
+    assert "workspace-write" in recording.stderr
+    command = ["sweep", tmp_path / "fix.tape", "--fault", "rechunk", "--", *argv]
+    sweep = isolated_retape(*command, cwd=folder, home=tmp_path / "home")
+    assert sweep.returncode == 0, sweep.stderr
