@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -38,6 +38,8 @@ _BRANCHING = (
 )
 _NAME_MAPS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
 _VALUES = {"const", "default", "enum", "examples", "example"}
+_TYPE_AND_NOTES = {"type", "title", "description", "default"}
+_TYPE_NAMES: dict[type, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _COUNTED_REPEAT = re.compile(r"(\)?)\{(\d+)")
 
 
@@ -182,6 +184,7 @@ def _guarded(draft: Any) -> Any:
     keywords = {name: _within_budget(stock[name]) for name in _BRANCHING.split() if name in stock}
     keywords |= {
         "pattern": _pattern,
+        "properties": partial(_properties, stock["properties"]),
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
         "uniqueItems": _unique_items,
@@ -234,6 +237,20 @@ def _matches(pattern: str, text: str) -> bool:
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Json) -> Iterator[Any]:
     if isinstance(instance, str) and not _matches(pattern, instance):
         yield _library.ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _properties(
+    stock: _Keyword, validator: Any, properties: Json, instance: Any, schema: Json
+) -> Iterator[Any]:
+    """Most ask only for a type, and jsonschema would build a validator for each."""
+    members = as_object(instance)
+    rest = {key: each for key, each in properties.items() if not _fits(members.get(key), each)}
+    return stock(validator, rest, instance, schema)
+
+
+def _fits(value: object, schema: Any) -> bool:
+    name, asked = _TYPE_NAMES.get(type(value)), as_object(schema)
+    return name is not None and asked.get("type") == name and asked.keys() <= _TYPE_AND_NOTES
 
 
 def _pattern_properties(

@@ -39,10 +39,10 @@ def take_run(assembler: Assembler, body: bytes, first: RawEvent, fragment: Event
         return 0
     span = (body, first.start, run.end())
     try:
-        texts: list[str] = parse(b"[%s]" % b",".join(_values(key, _STRING).findall(*span)))
+        texts: list[str] = parse(_listed(key, _STRING, span))
     except ValueError:
         return 0
-    numbers = list(map(int, _values(sequence_key, _INTEGER).findall(*span))) if sequence_key else []
+    numbers = parse(_listed(sequence_key, _INTEGER, span)) if sequence_key else []
     in_order = not numbers or numbers == list(range(numbers[0], numbers[0] + len(texts)))
     if texts[0] != fragment.value or not in_order:
         return 0
@@ -55,6 +55,11 @@ def take_run(assembler: Assembler, body: bytes, first: RawEvent, fragment: Event
     reading.payloads += [None] * count
     assembler.take_run(payload, first.name, count)
     return count
+
+
+def _listed(key: str, form: bytes, span: tuple[bytes, int, int]) -> bytes:
+    """The key's values in that part of a body, as a JSON array."""
+    return b"[%s]" % b",".join(_values(key, form).findall(*span))
 
 
 @cache

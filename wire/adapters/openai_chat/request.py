@@ -34,6 +34,7 @@ from ..base.codec import ReadMessages
 from ..base.history_checks import wrong_role
 
 _ROLES = {"developer": "system", "function": "tool"}
+_ANY_TOOL = ToolChoice()
 
 
 def read(body: Json, request: Request, messages: ReadMessages) -> Conversation | None:
@@ -138,6 +139,8 @@ def declared_tool(declared: Json, kind: ToolKind) -> Tool:
 
 def tool_choice(choice: Any) -> ToolChoice:
     """Reads the forms of Responses too, which differ only in being flatter."""
+    if choice is None:
+        return _ANY_TOOL
     if isinstance(choice, str):
         # "any" is Mistral's word.
         return ToolChoice(
@@ -149,7 +152,7 @@ def tool_choice(choice: Any) -> ToolChoice:
         names = tuple(_chosen_name(tool) for _, tool in objects(allowed.get("tools")))
         return ToolChoice("required" if allowed.get("mode") == "required" else "auto", names)
     name = _chosen_name(choice)
-    return ToolChoice("required", (name,)) if name else ToolChoice()
+    return ToolChoice("required", (name,)) if name else _ANY_TOOL
 
 
 def _chosen_name(choice: Json) -> str:
