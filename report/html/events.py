@@ -3,14 +3,16 @@
 import zlib
 from base64 import b64encode
 from dataclasses import dataclass
+from itertools import pairwise
 
 import orjson
 
+from ...wire.framing.frames import event_ends
 from ...wire.http.exchange import Exchange
 from ...wire.neutral.call_states import CallState
 from ...wire.neutral.events import Kind
 from ...wire.neutral.model import ToolCall
-from ...wire.reader import Reading
+from ...wire.reader import Reading, read_response
 from ..show.view import body_text, labelled_events
 from ..terminal import inert
 
@@ -39,14 +41,12 @@ class Events:
 
 
 def events_of(exchange: Exchange, reading: Reading | None) -> Events:
+    """The reading may be a skimmed one."""
     response, body = exchange.response, exchange.response.body
     binary = reading is None and b"\0" in body
-    raws, labels = ([], []) if binary else labelled_events(exchange, reading)
-    failed = response.status >= 400
-    meanings = _meanings(reading) if reading else ["error" if failed else "other"] * len(raws)
-    times = [response.arrival_ms(raw.end) for raw in raws]
-    types = [_plain(label.type) for label in labels]
-    texts = [_plain(body_text(body[raw.start : raw.end].strip(b"\r\n"))) for raw in raws]
+    ends, meanings, types = ([], [], []) if binary else _outline(exchange, reading)
+    times = [response.arrival_ms(end) for end in ends]
+    texts = [_plain(body_text(body[a:b].strip(b"\r\n"))) for a, b in pairwise([0, *ends])]
     rows = list(zip(times, meanings, types, texts, strict=True))
     return Events(
         b64encode(zlib.compress(orjson.dumps(rows), 4)).decode(),
@@ -57,6 +57,24 @@ def events_of(exchange: Exchange, reading: Reading | None) -> Events:
             for call in (reading.calls if reading else ())
         ],
     )
+
+
+def _outline(exchange: Exchange, reading: Reading | None) -> tuple[list[int], list[str], list[str]]:
+    """Each event's end, meaning and type."""
+    response = exchange.response
+    # An empty delta does not mean what the others in its run do.
+    if reading and not all(map(all, reading.joined.values())):
+        reading = read_response(exchange.request, response)
+    raws, labels = labelled_events(exchange, reading)
+    ends, types = [raw.end for raw in raws], [_plain(label.type) for label in labels]
+    if not reading:
+        return ends, ["error" if response.status >= 400 else "other"] * len(raws), types
+    meanings = _meanings(reading)
+    for last, pieces in reading.joined.items():
+        first = last - len(pieces)
+        for column in (meanings, types):
+            column[first:last] = [column[first - 1]] * len(pieces)
+    return event_ends(response.body, reading.framing) if reading.joined else ends, meanings, types
 
 
 def _plain(text: str) -> str:

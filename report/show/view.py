@@ -178,7 +178,7 @@ def _view(
 ) -> tuple[CassetteView, list[ToolRun]]:
     transcript, additions = Transcript(cassette), AdditionFinder()
     view = CassetteView(cassette.name, len(cassette.exchanges), whole, [])
-    for parsed in transcript.read(skim=not (events or on_read), numbers=numbers):
+    for parsed in transcript.read(skim=not events, numbers=numbers):
         addition = additions.add(parsed) if parsed.conversation else None
         view.exchanges.append(_exchange(parsed, addition, whole=whole, events=events))
         if on_read:

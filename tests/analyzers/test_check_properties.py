@@ -23,6 +23,7 @@ from support.broken_traffic import (
 from support.check_scenarios import SCENARIOS
 from support.faulty_runs import THOUGHT
 
+from retape.report.html.events import events_of
 from retape.wire.reader import event_labels, read_response
 
 ODD = [None, True, -1, 0, 1, 2**70, 1.5, "", "x", "\ud83d", [], [None], [{}], {}, {"type": []}]
@@ -89,7 +90,9 @@ def essence(reading):
 
 def assert_skimming_agrees(sent):
     full = read_response(sent.request, sent.response)
-    assert essence(read_response(sent.request, sent.response, skim=True)) == essence(full)
+    skimmed = read_response(sent.request, sent.response, skim=True)
+    assert essence(skimmed) == essence(full)
+    assert events_of(sent, skimmed) == events_of(sent, full)
     assert full is None or len(event_labels(full)) == len(full.raw)
 
 
