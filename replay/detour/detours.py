@@ -271,8 +271,9 @@ class Detours:
 def _likeliest(
     recordings: list[RecordedTurn], live: ModelContext
 ) -> list[tuple[RecordedTurn, ModelContext]]:
-    """The longest first. A history that ends in a call which the request lacks cannot fit."""
+    """The longest first. A history cannot fit if the request never called its last tool."""
     calls = {unit.call for unit in live.units if isinstance(unit, Step)}
+    names = {name for name, _ in calls}
     texts = [u.text for u in live.units if isinstance(u, Said) and not is_assistants(u)]
     said, lately = set(texts), "\n".join(texts[-_RECENT:])
     likely: list[tuple[RecordedTurn, ModelContext]] = []
@@ -285,6 +286,8 @@ def _likeliest(
                 (likely if is_there else possible).append((recorded, context))
             elif last.call in calls:
                 likely.append((recorded, context))
+            elif last.call[0] in names:
+                possible.append((recorded, context))
     likely.sort(key=lambda each: abs(len(each[1].units) - len(live.units)))
     chosen = [*likely, *possible][:_COMPARED]
     return sorted(chosen, key=lambda each: (-len(each[1].units), each[0].place))

@@ -151,6 +151,15 @@ def test_a_broken_call_may_be_reported_by_the_user(runs, kept):
     assert agent.ran == ["a", "b", "c"]
 
 
+def test_a_call_that_ran_as_meant_despite_its_damage_does_not_come_again(runs):
+    answer = agent_on(runs()).finish()
+    agent = agent_on(runs("malformed-args,on=2"))
+    agent.step()
+    turn = agent.ask()
+    agent.reply(turn, [ToolResult(turn.tool_calls[0].id, "contents of c")])
+    assert agent.ask().text == answer
+
+
 def test_a_correction_may_come_before_the_closing_system_message(runs):
     context = Message("system", [Text("The folder is clean.")])
     recorder = agent_on(runs())
