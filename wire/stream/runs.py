@@ -42,7 +42,7 @@ def take_run(assembler: Assembler, body: bytes, first: RawEvent, fragment: Event
         texts: list[str] = parse(_listed(key, _STRING, span))
     except ValueError:
         return 0
-    numbers = parse(_listed(sequence_key, _INTEGER, span)) if sequence_key else []
+    numbers: list[int] = parse(_listed(sequence_key, _INTEGER, span)) if sequence_key else []
     in_order = not numbers or numbers == list(range(numbers[0], numbers[0] + len(texts)))
     if texts[0] != fragment.value or not in_order:
         return 0
