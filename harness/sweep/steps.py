@@ -10,6 +10,7 @@ from ...transcript.history import brings_result
 from ...transcript.outline import instructions_of
 from ...transcript.parsed import ParsedExchange
 from ...transcript.run import Transcript
+from ...wire.http.exchange import Ending
 from ...wire.mcp.json_rpc import message_in
 from ...wire.mcp.messages import tool_called
 
@@ -61,6 +62,10 @@ def steps_of(baseline: Cassette) -> list[BaselineStep]:
 
 def _features(parsed: ParsedExchange) -> Iterator[object]:
     attempt, request = parsed.attempt, parsed.exchange.request
+    # A step that failed in the recording takes few faults, and must not stand for one that did not.
+    if attempt.ending is not Ending.FINISHED or not 200 <= attempt.status < 300:
+        yield request.method, request.origin, attempt.status
+        return
     if not attempt.protocol:
         tool = tool_called(message_in(request) or {})[0]
         yield request.method, request.origin, _ID.sub("/", request.endpoint.path), tool

@@ -4,6 +4,7 @@ import signal
 import sys
 from collections import Counter
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 from support import ROOT, Provider, clean_env, retape
@@ -26,6 +27,8 @@ class Agent(NamedTuple):
 
 
 TRACKED = {"track": ["file_label"]}
+# Only its output shows that an agent has thrown a whole answer away.
+SAME_OUTPUT = {"same_output": True, "mask": ["TRUTH ask .*"]}
 AGENTS = [
     Agent("careful"),
     Agent("apologises", settings={"failed_when": "could not"}),
@@ -51,7 +54,9 @@ AGENTS = [
     Agent("posts_again", "call-run-twice", isolated=True),
     Agent("swallows_the_carriers_error", "work-skipped"),
     Agent("calls_mcp_again", "call-run-twice"),
-    Agent("loses_a_vote", "cut-taken-as-success error-taken-as-success"),
+    Agent(
+        "loses_a_vote", "cut-taken-as-success error-taken-as-success output-differs", SAME_OUTPUT
+    ),
     Agent("restarts_a_pipeline", "call-run-twice", TRACKED),
 ]
 
@@ -80,7 +85,7 @@ class Truth:
 
 
 @pytest.fixture
-def swept(tape, monkeypatch):
+def swept(tape):
     async def run(agent, *faults):
         command = [sys.executable, *["-I"] * agent.isolated]
         command += [str(ROOT / "tests/support/warehouse/agents.py"), agent.name]
@@ -89,9 +94,9 @@ def swept(tape, monkeypatch):
             flags = ["--upstream", "mock", "--intercept", host]
             done = retape("record", tape, *flags, "--", *command, env=own)
         assert done.returncode == 0, done.stderr
-        monkeypatch.setattr("os.environ", clean_env(**own))
         settings = Settings(jobs=6, deadline=90, intercept=[host], **agent.settings)
-        return await sweep(open_cassette(str(tape)), command, SweepOptions(settings, faults))
+        with patch.dict("os.environ", clean_env(**own), clear=True):
+            return await sweep(open_cassette(str(tape)), command, SweepOptions(settings, faults))
 
     # A command inherits an ignored signal, and a suite that runs in the background has one.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -192,7 +192,7 @@ def loop(chat, run, ask=None):
 def carrier(path, body=None, key=None):
     """The carrier acts on every request that it does not refuse, and once for each key."""
     try:
-        with send(os.environ["CARRIER"] + path, body, {"idempotency-key": key} if key else {}, 2):
+        with send(os.environ["CARRIER"] + path, body, {"idempotency-key": key} if key else {}, 4):
             lost = None
     except HTTPError as error:
         raise Failed(f"the carrier gave {error.code}") from None
