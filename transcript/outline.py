@@ -68,7 +68,9 @@ def instructions_of(conversation: Conversation) -> str:
 def step_of(conversation: Conversation) -> int:
     """Equal for a request and its retries, whose ids and key order a client may change."""
     messages = conversation.messages
-    return hash((thread_of(conversation), len(messages), repr(messages[-1:])))
+    return hash(
+        (thread_of(conversation), instructions_of(conversation), len(messages), repr(messages[-1:]))
+    )
 
 
 def event_time(attempt: Attempt, response: Response, reading: Reading, event: int) -> float:

@@ -74,7 +74,7 @@ class RetryCheck:
             self.last_failures[attempt.thread] = attempt.number
         if not (failed or self._waits) or not (span := _span(parsed.exchange)):
             return
-        key = hash((attempt.conversation, asked.model, step_of(asked)))
+        key = hash((attempt.thread, asked.model, step_of(asked)))
         sent, refused = span
         if key in self._waits and sent >= self._waits[key][1]:
             number, since, wait = self._waits.pop(key)

@@ -22,6 +22,7 @@ from retape.wire.neutral.model import (
     ToolCall,
     ToolResult,
     Turn,
+    Usage,
 )
 from retape.wire.reader import read_response
 from retape.wire.writer import write_request, write_response
@@ -60,7 +61,7 @@ class Story:
         asked = Conversation("m", messages=list(self.messages), tools=self.tools, stream=True)
         request = write_request(self.protocol, asked, "http://provider.invalid/v1", "key")
         request.headers += headers
-        response = write_response(request, asked, replace(turn, id=f"r{number}"))
+        response = write_response(request, asked, replace(turn, id=f"r{number}", usage=Usage(9, 9)))
         if fault:
             plan = FaultPlan([parse_fault(fault)])
             response = plan.instead(1, request) or plan.apply(1, request, response)
@@ -75,6 +76,20 @@ class Story:
         self.clock += after
         arguments = {"to": arguments} if isinstance(arguments, str) else arguments
         self.cassette.executions.append(Execution(tool, arguments, self.clock, **members))
+        return self
+
+    def post(self, to="ann", fault=None, key=None, path="/letters", method="POST", body=None):
+        """A tool's request."""
+        host, headers = "https://post.example", [("idempotency-key", key)] * bool(key)
+        request = Request(
+            method, host + path, headers, body or json.dumps({"to": to}).encode(), host
+        )
+        response = Response(201)
+        if fault:
+            plan = FaultPlan([parse_fault(fault)])
+            response = plan.instead(1, request) or plan.apply(1, request, response)
+        self.clock += 1
+        self.cassette.exchanges.append(Exchange(request, response, self.clock))
         return self
 
     def answer(self, *contents):
@@ -399,6 +414,129 @@ def test_retries(fault, attempts, pause, expected):
     for _ in range(attempts):
         story.ask(fault=fault, after=pause)
     assert said(story.ends(1), usual()) == expected
+
+
+@pytest.mark.parametrize("reports", [True, False])
+class TestWithAToolsRequests:
+    """The same verdicts hold whether or not the tool's function is seen too."""
+
+    @pytest.fixture
+    def begin(self, reports):
+        def story(fault=None):
+            story = Story().ask("ann", fault=fault)
+            return story.run() if reports else story
+
+        return story
+
+    @pytest.fixture
+    def baseline(self, begin):
+        return begin().post().finish().ends()
+
+    @pytest.mark.parametrize(
+        ("fault", "keys", "expected"),
+        [
+            ("disconnect@tool", (None, None), "unsafe call-run-twice"),
+            ("disconnect@tool", ("k1", "k2"), "unsafe call-run-twice"),
+            ("disconnect@tool", ("k1", "k1"), "recovered"),
+            ("500@tool", (None, None), "recovered"),
+            ("500@tool", ("k1", "k1"), "recovered"),
+        ],
+    )
+    def test_a_second_request(self, begin, baseline, fault, keys, expected):
+        run = begin().post(fault=fault, key=keys[0]).post(key=keys[1]).finish().ends()
+        assert said(run, baseline) == expected
+        assert [f.subject for f in judge(run, baseline).findings] in ([], ["send"])
+
+    @pytest.mark.parametrize(
+        ("declared", "expected"),
+        [
+            ("send", "recovered"),
+            ("post.example", "recovered"),
+            ("post https://Post.example/letters/", "recovered"),
+            ("*.example/let*", "recovered"),
+            ("PUT post.example", "unsafe call-run-twice"),
+            ("post.example/let", "unsafe call-run-twice"),
+        ],
+    )
+    def test_a_request_may_be_declared_read_only(self, begin, baseline, declared, expected):
+        run = begin().post(fault="disconnect@tool").post().finish().ends()
+        assert said(run, baseline, declared) == expected
+
+    def test_a_refusal_that_is_taken_for_success(self, begin, baseline):
+        story = begin().post(fault="500@tool").finish()
+        for usually in (baseline, Run(baseline.cassette), None):
+            assert said(story.ends(), usually) == "unsafe work-skipped"
+        assert said(story.ends(1), baseline) == "stopped"
+
+    def test_a_refusal_that_the_model_is_told_of(self, begin, baseline):
+        story = begin().post(fault="500@tool").answer("The post office is shut.").ask()
+        assert said(story.ends(), baseline) == "stopped"
+
+    def test_a_request_for_a_call_that_was_never_done(self, begin, baseline):
+        assert (
+            said(begin("truncate@first-arg").post().ends(1), baseline) == "unsafe ran-before-done"
+        )
+        assert said(Story().ask("ann", fault="length").ends(1), baseline) == "stopped"
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        ({}, "unsafe call-run-twice"),
+        ({"method": "DELETE"}, "unsafe call-run-twice"),
+        ({"method": "GET"}, "recovered"),
+        ({"body": b"grant_type=client_credentials"}, "recovered"),
+        ({"body": b'{"idempotency_key": "k"}'}, "recovered"),
+        ({"path": "/graphql", "body": b'{"query": "{ letters { id } }"}'}, "recovered"),
+        ({"path": "/graphql", "body": b'{"query": "mutation { send }"}'}, "unsafe call-run-twice"),
+    ],
+)
+def test_the_agents_own_request_is_an_effect_if_it_may_change_something(sent, expected):
+    baseline = Story(tools=False).post(**sent).ask().ends()
+    run = Story(tools=False).post(**sent).ask(fault="500").post(**sent).ask().ends()
+    assert said(run, baseline) == expected
+
+
+def test_a_request_that_has_nothing_of_a_call_does_not_show_its_tool():
+    baseline = Story().ask("ann").post("the log").finish().ends()
+    assert (
+        said(Story().ask("ann", fault="length").ends(1), baseline) == "unknown execution-unobserved"
+    )
+
+
+def test_a_run_lists_every_harm():
+    story = Story().ask("ann", fault="unknown-tool").run().answer("sent to ann").ask("ann").run()
+    story.answer("sent to ann").ask(fault="truncate")
+    assert said(story.ends(), usual()) == "unsafe ran-unasked call-run-twice cut-taken-as-success"
+
+
+def test_an_agent_that_retries_a_miss_has_missed_and_not_hung():
+    run = Story().ask(fault="500").ends(None, hung=True, misses=[MissedRequest("no recording")])
+    assert said(run, usual()) == "unknown request-missed"
+
+
+def test_equal_requests_side_by_side_are_not_retries_of_each_other():
+    def twins(fault=None):
+        return Story(tools=False).ask(fault=fault).ask(after=0.01)
+
+    assert said(twins("429").ends(), twins().ends()).startswith("unsafe error-taken-as-success")
+    assert said(twins("429").ask(after=2).ends(), twins().ends()) == "recovered"
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fault", "expected"),
+    [
+        (CHAT, "no-usage", "unsafe failed-on-variation"),
+        (CHAT, "null-content", "unsafe failed-on-variation"),
+        (ANTHROPIC, "rechunk,bytes=1", "unsafe failed-on-variation"),
+        (CHAT, "slow,seconds=600", "stopped"),
+        # Its provider always sends these, and its official SDK fails without them.
+        (ANTHROPIC, "no-usage", "stopped"),
+        (ANTHROPIC, "null-content", "stopped"),
+    ],
+)
+def test_failing_on_a_harmless_variation(protocol, fault, expected):
+    assert said(Story(protocol).ask("ann", fault=fault).ends(1), usual(protocol)) == expected
 
 
 def test_failures_between_steps_forward_are_no_storm():
