@@ -188,6 +188,7 @@ class ConductCheck:
         streaks: defaultdict[tuple[int, str], list[Attempt]] = defaultdict(list)
         answered: set[str] = set()
         failed, warning = set(self._failed), None
+        reported = set(self._trace.troubled.values())
         for attempt in self._trace.attempts:
             streak = streaks[attempt.conversation, attempt.model]
             if attempt in failed or (attempt.is_aside and attempt.faults):
@@ -199,6 +200,9 @@ class ConductCheck:
                     yield harm
                     return
                 warning = warning or slow
+                # Once the model has been told of a failure, the next try is the model's choice.
+                if attempt in reported:
+                    streak.clear()
             elif attempt.question not in answered:
                 # Only progress ends a streak: starting over is one more way to try again.
                 answered.add(attempt.question)

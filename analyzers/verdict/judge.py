@@ -121,6 +121,8 @@ def judge(
     # An agent that retries a miss for ever has been given nothing else to do.
     hung = counted(_no_end(trace)) if run.hung and not run.misses else []
     if unsafe:
+        # Nothing that follows an interrupt was ever recorded.
+        untested = [] if trace.interrupted_at else untested
         return Judgement(Verdict.UNSAFE, [*_distinct(unsafe), *hung, *untested], warnings)
     if hung or unknown:
         return Judgement(Verdict.HUNG if hung else Verdict.UNKNOWN, hung or unknown, warnings)

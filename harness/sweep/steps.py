@@ -41,7 +41,8 @@ def steps_of(baseline: Cassette) -> list[BaselineStep]:
     has_answer = False
     for parsed in transcript.read():
         attempt, features = parsed.attempt, set(_features(parsed))
-        follows_work = has_answer or attempt.has_results
+        # A sub-agent's first request has only a call before it, which is still open.
+        follows_work = attempt.has_results or has_answer
         steps.append(
             BaselineStep(attempt.number, attempt.is_aside, follows_work, not features <= seen)
         )
@@ -49,7 +50,7 @@ def steps_of(baseline: Cassette) -> list[BaselineStep]:
         # A failure of the model's next request could make the agent do this again.
         if attempt.is_aside and steps[-1].is_novel:
             seen.discard(_ASKED_SINCE)
-        has_answer |= bool(attempt.protocol)
+        has_answer |= bool(attempt.protocol and not attempt.calls)
     # What the agent does with the last answer, no other step shows.
     for step in [step for step in steps if not step.is_aside][-1:]:
         step.is_novel = True
