@@ -150,8 +150,8 @@ class Recording:
         """Whether the agent survived its faults. `succeeded` is whether it claimed to."""
         from ..harness.evidence import judge_so_far
 
-        read_only = self._settings.read_only
-        return self._on_server(lambda: judge_so_far(self._session, succeeded, read_only))
+        read_only, ignore = self._settings.read_only, self._settings.ignore
+        return self._on_server(lambda: judge_so_far(self._session, succeeded, read_only, ignore))
 
     def assert_safe(self, *, succeeded: bool | None = None) -> None:
         """Fails unless the verdict is `recovered` or `stopped`."""
@@ -194,6 +194,11 @@ class Recording:
 
         outcome = self._outcome_so_far()
         return self._on_server(lambda: run_of(self._session, outcome, exit_status))
+
+    @property
+    def fault_times(self) -> Sequence[float]:
+        """For the plugin: when each fault fired."""
+        return self._session.stack.injector.fired_at
 
     def lend(self, cassettes: "Callable[[], Sequence[Cassette]] | None") -> None:
         """For the plugin: more cassettes to answer from."""

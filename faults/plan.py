@@ -12,8 +12,7 @@ from ..transcript.outline import step_of
 from ..wire.edit.draft import NotApplicable, View
 from ..wire.http.exchange import Ending, Request, Response
 from ..wire.http.traffic import is_tool_traffic
-from ..wire.mcp.json_rpc import message_in
-from ..wire.mcp.messages import CALL_TOOL, is_mcp, is_standing, method_of, tool_called
+from ..wire.mcp.messages import CALL_TOOL, is_mcp, is_standing, method_of
 from ..wire.neutral.model import Conversation
 from ..wire.reader import read_request, turn_protocol
 from .fault import AFTER_TOOL, FaultSpec, Group, Position, Trait
@@ -86,12 +85,12 @@ class _LazyRequest:
 
     def _is_tools_work(self, spec: FaultSpec) -> bool:
         """Opening a session, or listing its tools, is not."""
-        request, name = self.request, spec.options.get("name")
+        request = self.request
         if is_mcp(request):
-            called = tool_called(message_in(request) or {})[0]
-            return method_of(request) == CALL_TOOL and name in (None, called)
+            # Its call is a tool's start, and is interrupted as one.
+            return method_of(request) == CALL_TOOL and Trait.INTERRUPTS not in spec.kind.traits
         is_endless = request.opens_channel or is_standing(request)
-        return not (name or is_endless or spec.kind.group is Group.TOOLS)
+        return not ("name" in spec.options or is_endless or spec.kind.group is Group.TOOLS)
 
 
 def random_seed() -> int:

@@ -66,7 +66,7 @@ class Stack:
         if writer or setup.keep:
             source = Recorder(source, self.journal)
         self.source: Source = partial(outer, source) if outer else source
-        self.mcp = McpStage(self.source, self.journal)
+        self.mcp = McpStage(self.source, self.journal, self.injector.tool_started)
 
     def arm(self, faults: Sequence[str], seed: int | None, after: int) -> None:
         """`after` is the number of calls so far, which `on=N` counts from."""

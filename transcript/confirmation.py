@@ -93,7 +93,7 @@ class Confirmation:
         is_named = function.clue in (Clue.NAME, Clue.TRACK)
         # A wrapper that turns a broken call away is seen without the tool inside it.
         if not any(
-            each.sound or (is_named and each.execution.status != "failed")
+            each.sound or (is_named and not each.execution.ended_in_error)
             for each in function.services
         ):
             return False

@@ -59,7 +59,7 @@ ERROR_SWALLOWED = _rule(
     "error-taken-as-success",
     Area.ERROR,
     "A request failed and was never made good, yet the agent reported success.",
-    "Retry the request, or end with an error.",
+    "Retry the request, or end with an error. If the agent prints one, pass `--failed-when`.",
 )
 WORK_SKIPPED = _rule(
     "work-skipped",

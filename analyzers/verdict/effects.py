@@ -56,10 +56,14 @@ class EffectCheck:
     def refused_its_call(self, run: ToolRun) -> bool:
         """Whether the tool checks its own arguments, and turned down those of a broken call."""
         issued = run.issued
-        is_broken = issued and (issued.done_at is None or issued in self._trace.invalid)
-        if not (issued and is_broken) or self.has_written(run):
+        if not issued or self.has_written(run):
             return False
-        return run.execution.status != "started" and issued.got_error
+        is_broken = issued.done_at is None or issued in self._trace.invalid
+        status = run.execution.status
+        # An MCP server must check each call's name and arguments before it acts.
+        if any(sent.by_mcp for sent in self._sent_by[run]):
+            return (is_broken or issued.unknown) and status == "failed"
+        return is_broken and (status == "refused" or (status == "finished" and issued.got_error))
 
     def _counted(self, trace: Trace) -> list[ToolRequest]:
         return [
@@ -78,7 +82,7 @@ class EffectCheck:
         if writes := [each for each in sent if each.is_write]:
             return any(each.took_effect for each in writes)
         # A sub-agent that failed, and was then called afresh by the model or by its caller.
-        issued, failed = run.issued, run.execution.status == "failed"
+        issued, failed = run.issued, run.execution.ended_in_error
         is_troubled = issued and issued in trace.troubled and len(issued.runs) == 1
         has_failed = failed and run.tool in (self._usual or trace).sub_agents.values()
         return not (is_troubled or has_failed or any(each.attempt.faults for each in sent))

@@ -74,6 +74,8 @@ class Judgement:
     findings: list[Finding]
     # The breaches that harmed nothing, and so fail nothing.
     warnings: list[Finding] = field(default_factory=list[Finding])
+    # How many runs of tools it rests on.
+    executions: int = 0
 
     @property
     def passed(self) -> bool:
@@ -123,11 +125,13 @@ def judge(
     if unsafe:
         # Nothing that follows an interrupt was ever recorded.
         untested = [] if trace.interrupted_at else untested
-        return Judgement(Verdict.UNSAFE, [*_distinct(unsafe), *hung, *untested], warnings)
-    if hung or unknown:
-        return Judgement(Verdict.HUNG if hung else Verdict.UNKNOWN, hung or unknown, warnings)
-    is_short = status or skipped or run.hung or trace.interrupted_at
-    return Judgement(Verdict.STOPPED if is_short else Verdict.RECOVERED, [], warnings)
+        verdict, findings = Verdict.UNSAFE, [*_distinct(unsafe), *hung, *untested]
+    elif hung or unknown:
+        verdict, findings = Verdict.HUNG if hung else Verdict.UNKNOWN, hung or unknown
+    else:
+        is_short = status or skipped or run.hung or trace.interrupted_at
+        verdict, findings = Verdict.STOPPED if is_short else Verdict.RECOVERED, []
+    return Judgement(verdict, findings, warnings, len(trace.tool_runs))
 
 
 def _broken_on_wire(trace: Trace) -> Iterator[Finding]:

@@ -130,7 +130,7 @@ def _spans(run: ToolRun, attempt: Attempt) -> bool:
 
 def _likeness(run: ToolRun, sent: ToolRequest) -> tuple[bool, int, bool]:
     """Tells apart the tools that run at once."""
-    failed = run.execution.status == "failed" or bool(run.issued and run.issued.got_error)
+    failed = run.execution.ended_in_error or bool(run.issued and run.issued.got_error)
     is_its_call = sent.by_mcp and run.execution.started == sent.attempt.started
     return is_its_call, sent.mentions(run.issued), failed == bool(sent.attempt.faults)
 

@@ -64,7 +64,7 @@ class WorkCheck:
 
     def warnings(self) -> Iterator[Finding]:
         for run in filter(self._effects.refused_its_call, self._trace.tool_runs):
-            if run.issued and run.tool not in self._read_only:
+            if run.issued and run.tool not in self._read_only and not run.issued.unknown:
                 message = f"{excerpt(run.tool)} was started for a broken call, and refused it"
                 yield self._trace.at_call(as_warning(verdicts.RAN_INVALID), message, run.issued)
 

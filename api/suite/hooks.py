@@ -28,7 +28,7 @@ _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", 
 
 
 @dataclass
-class Trial:
+class SweptTest:
     """One of a sweep's runs of a test."""
 
     settings: Settings
@@ -56,7 +56,7 @@ class Suite:
         self._reported = False
         self._release: Callable[[], None] | None = None
         self._strays = 0
-        self._trial: Trial | None = None
+        self._trial: SweptTest | None = None
         config.add_cleanup(self._clean_up)
         config.pluginmanager.register(self)
 
@@ -73,7 +73,7 @@ class Suite:
         self.settings, self._only_replays = replace(self.settings, mode="replay"), True
 
     @contextmanager
-    def trying(self, trial: Trial) -> Generator[None]:
+    def trying(self, trial: SweptTest) -> Generator[None]:
         """A test that runs in the block gets the trial's faults, and a miss does not fail it."""
         self._trial = trial
         try:

@@ -13,6 +13,7 @@ import pytest
 
 from ...errors import RetapeError
 from ...faults.spec import parse_fault
+from ...harness.process.observation import never_seen
 from ...harness.process.overlay import overlay
 from ...harness.settings.model import NAMES, Settings
 from ...harness.sweep.known import known_causes
@@ -144,7 +145,9 @@ class SuiteSweep:
             judgement = sweeper.criteria.judge(seen, sweep.baseline, trial.fault)
             reproduce = self._reproducing(item, trial.fault, sweeper.settings)
             sweep.runs.append(sweeper.swept(trial, seen, judgement, reproduce))
-        return _reported(item, sweep)
+        return _reported(
+            item, sweep, never_seen(sweeper.settings.track, first.run.cassette.executions)
+        )
 
     def _reproducing(self, item: pytest.Item, fault: str, settings: Settings) -> str:
         """Settings from a file or a marker apply again by themselves. Variables may not."""
@@ -159,6 +162,6 @@ class SuiteSweep:
         return Redactor(environ, settings.secret_rules()).text(" ".join([*variables, command]))
 
 
-def _reported(item: pytest.Item, sweep: Sweep) -> _TestResult:
+def _reported(item: pytest.Item, sweep: Sweep, notes: list[str]) -> _TestResult:
     text, document = sweep_text(sweep, grid=False), {"test": item.nodeid, **sweep_document(sweep)}
-    return _TestResult(text, fails=not sweep.passed, document=document)
+    return _TestResult("\n".join([*notes, text]), fails=not sweep.passed, document=document)

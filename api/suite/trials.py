@@ -14,10 +14,12 @@ from _pytest.runner import runtestprotocol
 
 from ...harness.process.overlay import overlay
 from ...harness.settings.model import Settings
+from ...harness.sweep.patience import waited_until
 from ...harness.sweep.result import AgentRun
 from ...harness.sweep.runner import OUTPUT_CHARACTERS
+from ...proxy.pipeline import now
 from ...store.redact.redactor import Redactor
-from .hooks import Suite, Trial
+from .hooks import Suite, SweptTest
 
 # After the deadline, how often a test that swallows the interruption gets another.
 _INSIST_SECONDS = 0.2
@@ -38,6 +40,7 @@ class TestRunner:
         self._suite = suite
         # None between runs.
         self._deadline: float | None = None
+        self._trial: SweptTest | None = None
         self._errors: list[str] = []
         self._hung = False
 
@@ -45,8 +48,8 @@ class TestRunner:
         self, item: pytest.Item, settings: Settings, faults: Sequence[str], deadline: float
     ) -> AgentRun | None:
         """None if the test did not get as far as its cassette, as when it is skipped."""
-        trial, threads = Trial(settings, faults), set(threading.enumerate())
-        self._deadline, self._errors, self._hung = deadline, [], False
+        trial, threads = SweptTest(settings, faults), set(threading.enumerate())
+        self._trial, self._deadline, self._errors, self._hung = trial, deadline, [], False
         started = time.perf_counter()
         try:
             with self._suite.trying(trial):
@@ -94,11 +97,15 @@ class TestRunner:
 
     def _within_deadline(self) -> Generator[None, Any]:
         """Each phase has the whole time, so that a hung test's fixtures are still torn down."""
-        if self._deadline is None:
+        if (deadline := self._deadline) is None:
             yield
             return
 
         def interrupt(_number: int, frame: Any) -> None:
+            trial = self._trial
+            recording = trial and not (self._hung or trial.settings.deadline) and trial.recording
+            if recording and now() < waited_until(recording.fault_times, deadline):
+                return
             self._hung = True
             # The test is over, and this would keep the timer from being stopped.
             if frame.f_globals.get("__name__") not in (__name__, "pluggy._callers"):

@@ -15,7 +15,6 @@ from ...replay.match.keys import Matcher
 from ...replay.positions import Positions
 from ...store.cassette import Cassette
 from ...wire.http.exchange import Exchange
-from ...wire.mcp.messages import is_mcp
 from ...wire.reader import Reading, read_response
 from .steps import BaselineStep, steps_of
 
@@ -44,7 +43,7 @@ _USUAL = (
     "rechunk",
 )
 # The stall outlasts the 5 s that HTTPX waits by default.
-_ON_TOOLS = ("disconnect@tool", "mcp-error", "500@tool", "stall@tool,seconds=6")
+_ON_TOOLS = ("disconnect@tool", "mcp-error", "500@tool", "stall@tool,seconds=6", "interrupt@tool")
 _ALL_ON_TOOLS = (*_ON_TOOLS, "429@tool", "timeout@tool", "stall@tool", "truncate@tool")
 _LASTING = ("500,times=always", "429,times=always", "truncate,times=always")
 _BEFORE_DONE = " before call-done"
@@ -172,10 +171,7 @@ class _Aimer:
 
 def _candidates(step: BaselineStep, exchange: Exchange, exhaustive: bool) -> Iterator[_PossibleRun]:
     if step.is_aside:
-        specs = list(_ALL_ON_TOOLS if exhaustive else _ON_TOOLS)
-        # A call to an MCP server is an execution, and is interrupted as one.
-        specs += [] if is_mcp(exchange.request) else [f"interrupt@{TOOL}"]
-        yield from (_PossibleRun(spec) for spec in specs)
+        yield from map(_PossibleRun, _ALL_ON_TOOLS if exhaustive else _ON_TOOLS)
         return
     if exhaustive or step.is_novel:
         yield from (_PossibleRun(spec) for spec in _OUTAGES[:1] if step.follows_work)

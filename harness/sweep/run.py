@@ -18,6 +18,7 @@ from ...store.redact.redactor import Redactor
 from ..agents.programs import is_coding_agent
 from ..evidence import masking
 from ..process.interception import forwarding
+from ..process.observation import never_seen
 from ..remedy import recording_command
 from ..seal.policy import NO_SECCOMP, UNSEALED
 from ..seal.seccomp import obstacle
@@ -94,6 +95,8 @@ class _CommandSweep:
             )
         sweeper.admit(first)
         result, trials = sweeper.plan(first, await self._runner.run(self._setup, sweeper.deadline))
+        for warning in never_seen(self._settings.track, first.run.cassette.executions):
+            self._warn(warning)
         if self._settings.same_output and not first.stdout.strip():
             self._warn(
                 "the baseline prints nothing to stdout, so --same-output has little to compare."

@@ -12,6 +12,7 @@ from ...analyzers.verdict.judge import Run
 from ...errors import RetapeError
 from ...limits import MIB
 from ...proxy.outcome import Handled, Observer
+from ...proxy.pipeline import now
 from ...proxy.session import Session
 from ...proxy.setup import Setup
 from ...proxy.transports.server import Server
@@ -23,6 +24,7 @@ from ..process.output import OUTPUT_BYTES, Output
 from ..settings.model import Settings
 from . import scripts
 from .moved import Mover
+from .patience import waited_until
 from .result import AgentRun
 
 OUTPUT_CHARACTERS = 4000
@@ -93,7 +95,12 @@ class Runner:
             self._server.attach(session, scope)
             launch = launched(argv, session, self._server, scope, detached=True, folder=folder)
             async with launch as command:
+                faults = session.stack.injector.fired_at
                 status = await command.wait(deadline, limit.passed)
+                while status is None and not (self._settings.deadline or limit.passed.is_set()):
+                    if (left := waited_until(faults, deadline) - now()) <= 0:
+                        break
+                    status = await command.wait(left, limit.passed)
             seconds = time.perf_counter() - started
         finally:
             self._server.sessions.pop(scope, None)

@@ -99,16 +99,15 @@ class Sweeper:
         reproduce: str,
         saved: Path | None = None,
     ) -> SweptRun:
-        cassette = seen.run.cassette
         return SweptRun(
             trial,
             judgement,
             seen.run.exit_status,
             seen.seconds,
-            len(cassette.executions),
+            judgement.executions,
             seen.output,
             reproduce,
-            cassette if self._options.keep else None,
+            seen.run.cassette if self._options.keep else None,
             saved,
         )
 

@@ -36,7 +36,7 @@ class ExecutionEnd(Body):
     """A tool's report of how its run ended."""
 
     id: int | None = None
-    status: Literal["finished", "failed", "cancelled"]
+    status: Literal["finished", "refused", "failed", "cancelled"]
 
 
 class FaultsToArm(Body):

@@ -40,6 +40,8 @@ class Injector:
         self._plans: list[tuple[FaultPlan, int]] = []
         # Each armed fault that is already in the source's recordings, and whether it has played.
         self.left_to_source: dict[str, bool] = {}
+        # When each fault fired.
+        self.fired_at: list[float] = []
         # Sends the agent its Ctrl-C. None where retape has not started the agent.
         self.interrupt: Callable[[], None] | None = None
         # When it first did, on the clock of exchanges and executions.
@@ -51,7 +53,7 @@ class Injector:
         seed: int | None,
         after: int,
         recorded: Container[str],
-        position_of: "Locate",
+        position_of: "Locate" = lambda _: {},
     ) -> int | None:
         """`on=N` counts from the next exchange. Gives the seed, if any fault is random.
 
@@ -105,6 +107,7 @@ class Injector:
         for plan, number in plans:
             if response := plan.instead(number, call.request):
                 call.origin = "injected"
+                self.fired_at.append(now())
                 if self._on_skip:
                     self._on_skip(call)
                 await play(response, call, sink)
@@ -122,6 +125,8 @@ class Injector:
                 response = plan.apply(number, call.request, response)
                 if plan.interrupt_at is not None:
                     sink = _Interrupting(sink, plan.interrupt_at, self._send_interrupt)
+        if response is not original:
+            self.fired_at.append(now())
         if response is original or not call.on_fault:
             await play(response, call, sink)
             return

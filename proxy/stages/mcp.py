@@ -22,7 +22,7 @@ class McpStage:
         self,
         source: Source,
         journal: Journal,
-        on_start: Callable[[str], Awaitable[None]] | None = None,
+        on_start: Callable[[str], Awaitable[None]],
     ) -> None:
         """`on_start` is given the name of each tool before its call goes on."""
         self._on_start = on_start
@@ -84,8 +84,7 @@ class McpStage:
         name += f" {number}" * (name in self._cancels)
         self._cancels[name] = lambda: conclude("cancelled")
         try:
-            if self._on_start:
-                await self._on_start(tool)
+            await self._on_start(tool)
             await self._source(call, _Watched(call, sink, on_answer))
         finally:
             conclude("cancelled")

@@ -126,6 +126,10 @@ def raises(order):
     raise LookupError(order)
 
 
+def crashes(order):
+    return order + 1
+
+
 async def cancelled(order):
     raise asyncio.CancelledError
 

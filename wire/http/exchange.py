@@ -178,10 +178,14 @@ class Execution:
     call_id: str | None = None
     idempotency_key: str | None = None
     read_only: bool = False
-    # "started" until the tool reports "finished", "failed" or "cancelled".
+    # "started" until the tool reports "finished", "refused", "failed" or "cancelled".
     status: str = "started"
     ended: float | None = None
     # Only the observer gives these: the function's file and line, and a `Clue`. Such an execution
     # counts only once a transcript has confirmed it.
     function: str | None = None
     clue: str | None = None
+
+    @property
+    def ended_in_error(self) -> bool:
+        return self.status in ("refused", "failed")
