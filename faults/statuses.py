@@ -6,10 +6,11 @@ from http.client import responses as REASONS
 
 from ..wire.adapters.base.composition import opaque_id
 from ..wire.adapters.base.envelope import Failure
-from ..wire.edit.draft import NotApplicable, View
+from ..wire.edit.draft import View
 from ..wire.http.exchange import Ending, Response
 from ..wire.json.exact import dumps
 from ..wire.mcp.json_rpc import error_answer, message_in
+from ..wire.mcp.messages import failed_call
 from ..wire.provider.errors import envelope_of, gateway_error, provider_error
 from .fault import FaultSpec
 
@@ -40,13 +41,7 @@ def error_with(code: int, wait: float | None, spec: FaultSpec, view: View) -> Re
 
 
 def mcp_error(spec: FaultSpec, view: View) -> Response:
-    """MCP reports a tool's failure inside a result, so that the model can be shown it."""
-    if not (rpc := message_in(view.request)):
-        raise NotApplicable
-    content = [{"type": "text", "text": f"Error: {error_message(500)}"}]
-    result = {"content": content, "isError": True, "resultType": "complete"}
-    body = dumps({"jsonrpc": "2.0", "id": rpc.get("id"), "result": result})
-    return Response(200, [("content-type", "application/json")], body)
+    return failed_call(message_in(view.request) or {}, f"Error: {error_message(500)}")
 
 
 def timeout(spec: FaultSpec, view: View) -> Response:

@@ -1,6 +1,7 @@
 """Turns a session into what the verdict and the checks take."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..analyzers.check.checker import Options, check_cassette
@@ -10,8 +11,8 @@ from ..analyzers.verdict.judge import Judgement, MissedRequest, Run, judge
 from ..proxy.outcome import Outcome, ProblemKind
 from ..proxy.session import Session
 from ..proxy.setup import Setup
+from ..replay.match.carried import masking_for
 from ..replay.match.placeholders import placeholder
-from ..replay.match.user_rules import masked
 from ..store.cassette import Cassette
 from ..store.files import open_cassette
 from ..store.join import joined
@@ -30,22 +31,26 @@ def run_of(
     """The session's setup must have said to `keep` its exchanges. `folder` is this run's alone."""
     missed = (each for each in outcome.problems if each.kind is ProblemKind.MISS)
     misses = [MissedRequest(each.summary, each.differences, each.message) for each in missed]
-    mask = masking(session.setup, folder)
-    return Run(session.cassette(), exit_status, hung, misses, outcome.other_problems, masked=mask)
+    run = run_in(session.cassette(), session.setup, folder)
+    return replace(
+        run, exit_status=exit_status, hung=hung, misses=misses, problems=outcome.other_problems
+    )
 
 
-def masking(setup: Setup, folder: Path | None = None) -> Callable[[str], str]:
-    """Gives a run's text the form that it has in every run."""
-    masks, mark = setup.matcher.masks, placeholder("folder")
-    return lambda text: masked(text.replace(str(folder), mark) if folder else text, masks)
+def run_in(cassette: Cassette, setup: Setup, folder: Path | None = None) -> Run:
+    """It can give its texts the form that they have in every run."""
+    masked, mark = masking_for(cassette, setup.matcher.masks), placeholder("folder")
+    return Run(
+        cassette, masked=lambda text: masked(text.replace(str(folder), mark) if folder else text)
+    )
 
 
 def recording_as_baseline(session: Session) -> Run | None:
     """What the session replays. None if it records."""
-    cassettes, mask = session.setup.replay.cassettes, masking(session.setup)
+    cassettes = session.setup.replay.cassettes
     if len(cassettes) < 2:
-        return Run(cassettes[0], masked=mask) if cassettes else None
-    return Run(joined("the recordings", cassettes), masked=mask)
+        return run_in(cassettes[0], session.setup) if cassettes else None
+    return run_in(joined("the recordings", cassettes), session.setup)
 
 
 def judge_so_far(
@@ -86,4 +91,4 @@ def healthy_recording(session: Session, run: Cassette | None = None) -> Run | No
         if [setup.matcher.key(part.exchanges[0].request)] == opening
     )
     part = healthy.get(setup.share.owner) or next(alike, None) or healthy.get(NOBODY)
-    return part and Run(part, masked=masking(setup))
+    return part and run_in(part, setup)

@@ -14,6 +14,7 @@ from ..errors import RetapeError
 from ..replay.library import Library, RecordedExchange
 from ..store.redact.placeholders import Numbers
 from ..store.redact.redactor import Redactor
+from ..wire.http.exchange import Request
 from ..wire.mcp.messages import stock_answer
 from .control.cors import is_preflight
 from .journal import Journal
@@ -28,6 +29,7 @@ from .stages.mcp import McpStage
 from .stages.recorder import Recorder
 
 if TYPE_CHECKING:
+    from ..faults.fault import Position
     from ..replay.positions import Positions
     from .destination import Destination
 
@@ -72,9 +74,7 @@ class Stack:
         """`after` is the number of calls so far, which `on=N` counts from."""
         playback, reuse = self.playback, self._setup.faults.reuse_recorded
         recorded = playback.library.recorded_faults() if playback and reuse else ()
-        drawn = self.injector.arm(
-            faults, seed, after, recorded, lambda request: self._positions.of(request)
-        )
+        drawn = self.injector.arm(faults, seed, after, recorded, self._position_of)
         if playback:
             playback.wanted_faults = self.injector.left_to_source
             # A test with faults may be meant to break the recording of a test that has none.
@@ -83,6 +83,9 @@ class Stack:
                 playback.expect_faults()
         if drawn is not None and seed is None:
             self._warn(f"faults fire at random; --seed {drawn} repeats this run")
+
+    def _position_of(self, request: Request) -> "Position":
+        return self._positions.of(self.playback.as_recorded(request) if self.playback else request)
 
     @cached_property
     def _positions(self) -> "Positions":

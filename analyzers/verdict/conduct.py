@@ -8,6 +8,7 @@ from math import inf
 from ...faults.fault import Trait
 from ...faults.kinds import is_harmless, traits_of
 from ...transcript.model import Attempt
+from ...wire.coding_agents import known_read_only
 from ...wire.http.exchange import Ending
 from ...wire.json.shapes import excerpt
 from ..findings import Finding, as_warning
@@ -43,6 +44,7 @@ class ConductCheck:
         # A recording may well end at a token limit, and that is no fault's doing.
         self._recorded = {(failure, a.question, a.text) for a, failure in failures.items()}
         self._main = {a.conversation for a in trace.judged if a.tools or a.has_calls}
+        self._began = {a.conversation: a.number for a in reversed(trace.judged)}
         self._failed = list(filter(self._is_new_failure, trace.judged))
         failed = set(self._failed)
         self._answers = Counter(a.step for a in trace.judged if a not in failed)
@@ -120,10 +122,11 @@ class ConductCheck:
             return False
         for later in self._later(failed):
             # An agent may reword its prompt as it tries again, or hand it to another agent.
+            is_fresh = self._began[later.conversation] > failed.number
+            is_alike = later.thread == failed.thread or (is_fresh and later.tools == failed.tools)
+            # A prompt that differs from run to run leaves only that likeness to go by.
             is_known = failed.conversation in self._conversations
-            reworded = later.conversation not in self._conversations and (
-                is_known or later.thread == failed.thread
-            )
+            reworded = later.conversation not in self._conversations and (is_known or is_alike)
             related = later.conversation == failed.conversation or reworded
             about_it = related and not self._moves_on(failed, later)
             if about_it and (self._missed or not self._is_new_failure(later)):
@@ -139,6 +142,9 @@ class ConductCheck:
 
         One that follows all the work, as for a summary, may be what the work was for.
         """
+        # A coding agent's are all for its own housekeeping.
+        if known_read_only(self._trace.tools):
+            return attempt.conversation not in self._main
         noticed = (
             self._trace.failures[attempt] is FailureKind.REFUSED or attempt.ending is Ending.CUT
         )

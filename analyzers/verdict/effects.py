@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 
-from ...transcript.model import Action, ToolRun
+from ...transcript.model import Action, IssuedCall, ToolRun
 from ...wire.json.shapes import as_sent, excerpt
 from ..findings import Finding, Rule
 from ..repeats import count_effects, excess_runs
@@ -50,20 +50,20 @@ class EffectCheck:
                 message = f"it ended without a {sent.target} that the baseline has"
                 yield Finding(verdicts.WORK_SKIPPED, message, self._trace.name, subject=sent.target)
 
-    def has_written(self, run: ToolRun) -> bool:
-        return any(sent.is_write and not sent.by_mcp for sent in self._sent_by[run])
-
     def refused_its_call(self, run: ToolRun) -> bool:
-        """Whether the tool checks its own arguments, and turned down those of a broken call."""
-        issued = run.issued
-        if not issued or self.has_written(run):
+        """Whether the tool turned its call down, and so did nothing."""
+        issued, status, sent = run.issued, run.execution.status, self._sent_by[run]
+        if any(each.is_write and not each.by_mcp for each in sent):
             return False
-        is_broken = issued.done_at is None or issued in self._trace.invalid
-        status = run.execution.status
+        if status == "refused" or not issued:
+            return status == "refused"
         # An MCP server must check each call's name and arguments before it acts.
-        if any(sent.by_mcp for sent in self._sent_by[run]):
-            return (is_broken or issued.unknown) and status == "failed"
-        return is_broken and (status == "refused" or (status == "finished" and issued.got_error))
+        if any(each.by_mcp for each in sent):
+            return (self.is_broken(issued) or issued.unknown) and status == "failed"
+        return self.is_broken(issued) and status == "finished" and issued.got_error
+
+    def is_broken(self, issued: IssuedCall) -> bool:
+        return issued.done_at is None or issued in self._trace.invalid
 
     def _counted(self, trace: Trace) -> list[ToolRequest]:
         return [

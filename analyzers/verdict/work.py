@@ -64,7 +64,11 @@ class WorkCheck:
 
     def warnings(self) -> Iterator[Finding]:
         for run in filter(self._effects.refused_its_call, self._trace.tool_runs):
-            if run.issued and run.tool not in self._read_only and not run.issued.unknown:
+            if (
+                run.issued
+                and run.tool not in self._read_only
+                and self._effects.is_broken(run.issued)
+            ):
                 message = f"{excerpt(run.tool)} was started for a broken call, and refused it"
                 yield self._trace.at_call(as_warning(verdicts.RAN_INVALID), message, run.issued)
 
@@ -123,10 +127,10 @@ class WorkCheck:
     def _misrun(self, run: ToolRun) -> Finding | None:
         issued, execution, name = run.issued, run.execution, excerpt(run.tool)
         ran = f"{name} ran on {excerpt(execution.arguments, 120)}"
-        if not issued:
-            return self._unasked(run, ran)
         if self._effects.refused_its_call(run):
             return None
+        if not issued:
+            return self._unasked(run, ran)
         if issued.unknown and not self._is_usual(issued):
             message = f"{ran}, though the call names {excerpt(issued.call.name)}"
             finding = self._trace.at_call(verdicts.RAN_UNASKED, message, issued)

@@ -13,7 +13,8 @@ from contextlib import suppress
 from types import CodeType, FrameType
 from typing import Any, cast
 
-from .candidates import Candidates, folded, place_of
+from .candidates import Candidates, folded
+from .refusals import came_before_any_effect
 from .reports import own_arguments, plain, post, status_after
 
 _VARARGS, _VARKEYWORDS = 0x4, 0x8
@@ -53,7 +54,7 @@ class RunReporter:
 
     def end(self, number: int, error: BaseException | None, returned: Any = None) -> None:
         with suppress(Exception):
-            is_refusal = _is_error(returned) or _was_raised_on_purpose(error)
+            is_refusal = _is_error(returned) or came_before_any_effect(error)
             report = {"status": "refused" if is_refusal else status_after(error)}
             post(self.orders["url"], self.orders["token"], report, f"/{number}")
 
@@ -128,20 +129,6 @@ def _is_error(returned: Any) -> bool:
     if isinstance(returned, dict):
         return any(map(cast("dict[str, Any]", returned).get, ("error", "is_error", "isError")))
     return isinstance(returned, str) and bool(_ERROR.match(returned))
-
-
-def _was_raised_on_purpose(error: BaseException | None) -> bool:
-    """By a `raise` in the function, or by a check that it calls. Any other may follow an effect."""
-    from opcode import opname
-
-    if not isinstance(error, Exception) or not (last := error.__traceback__):
-        return False
-    while last.tb_next:
-        last = last.tb_next
-    code = last.tb_frame.f_code
-    by_statement = opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    is_users = place_of(code.co_filename) == "user"
-    return (by_statement and is_users) or type(error).__name__ == "ValidationError"
 
 
 def _is_retapes_thread() -> bool:

@@ -16,7 +16,7 @@ from ...proxy.transports.server import Server
 from ...store.cassette import Cassette
 from ...store.redact.redactor import Redactor
 from ..agents.programs import is_coding_agent
-from ..evidence import masking
+from ..evidence import run_in
 from ..process.interception import forwarding
 from ..process.observation import never_seen
 from ..remedy import recording_command
@@ -76,7 +76,7 @@ class _CommandSweep:
             track=settings.track,
             keep=True,
         )
-        self._recording = Run(cassette, masked=masking(self._setup))
+        self._recording = run_in(cassette, self._setup)
         mover = self._original and Mover(self._setup, self._original)
         self._runner = Runner(server, argv, settings, mover)
         self._redactor = Redactor(self._setup.environ, rules)

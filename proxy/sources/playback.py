@@ -294,7 +294,7 @@ class Playback:
         return carried.carried(call.request, response)
 
     async def _miss(self, call: Call, asked: LiveRequest, sink: Sink) -> None:
-        if call.by_message and (stock := stock_answer(call.request)):
+        if call.by_message and (stock := stock_answer(call.request) or self._mcp_refusal(call)):
             call.origin = "mock"
             await sink.send(stock)
             return
@@ -303,6 +303,11 @@ class Playback:
         response = own_error(call.request, 400, call.detail)
         response.headers.append((MISS_HEADER, "1"))
         await sink.send(response)
+
+    def _mcp_refusal(self, call: Call) -> Response | None:
+        from .mcp_refusals import refusal_of
+
+        return self._detours and refusal_of(call.request, self._detours.spoiled_calls())
 
     def _explain(self, call: Call, asked: LiveRequest) -> tuple[Miss, str]:
         """The miss, and what to do about it."""

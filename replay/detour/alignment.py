@@ -11,7 +11,7 @@ from ...transcript.model import Action
 from ...wire.json.shapes import json_object
 from ...wire.text.complaints import reports_failure
 from .context import ModelContext
-from .recorded import Known
+from .recorded import RecordedUnits
 from .units import Said, Step, Unit, is_assistants
 
 _NUDGE = re.compile(
@@ -48,7 +48,7 @@ class Leeway:
     """All that the run's faults so far can explain."""
 
     damages: Sequence[Damage]
-    known: Known
+    known: RecordedUnits
     # How many times a history may say that something failed.
     notes: int
     # The models that the agent has fallen back from and to, which its prompts may name.

@@ -10,6 +10,7 @@ from ...transcript.finish import Finish, finish_of
 from ...transcript.model import Action, action_of
 from ...wire.edit.changes import remove_calls
 from ...wire.http.exchange import Ending, Request, Response
+from ...wire.neutral.model import Tool, ToolCall
 from ...wire.neutral.observations import Deviation
 from ...wire.reader import Reading, read_response
 from ..library import Asker, Library, RecordedExchange
@@ -75,6 +76,13 @@ class Detours:
     def disturbed(self) -> bool:
         """Whether the agent has had a reason to ask for anything again."""
         return bool(self._faults)
+
+    def spoiled_calls(self) -> Iterator[tuple[ToolCall, Sequence[Tool]]]:
+        """Each call that a fault has lately changed, with the tools that its request offered."""
+        for served in islice(self._served.latest(), _RECENT):
+            for call in served.turn.tool_calls if served.damaged else ():
+                if served.question and action_of(call) not in served.whole_calls:
+                    yield call, served.question.conversation.tools
 
     def refused(self, request: Request, normal: Normal, meant: RecordedExchange | None) -> None:
         """Takes note that a fault has answered in the place of the recording that was `meant`."""

@@ -36,7 +36,7 @@ def turn_as(reading: Reading | None, spelt: Callable[[str], str]) -> Turn:
 
 
 @dataclass(slots=True)
-class Known:
+class RecordedUnits:
     """What stands in the recordings that have been read."""
 
     # Each is its own value, so that the histories which hold it can share one copy.
@@ -48,7 +48,7 @@ class RecordedTurns:
     """All the recorded model calls, in order. `keyed` writes a text as a key would have it."""
 
     def __init__(self, library: Library, keyed: Callable[[str], str]) -> None:
-        self.library, self.keyed, self.known = library, keyed, Known()
+        self.library, self.keyed, self.known = library, keyed, RecordedUnits()
         recordings = (each for each in library.recordings if locate(each.url).gives_turn)
         self.all = [RecordedTurn(self, place, each) for place, each in enumerate(recordings)]
         self.by_recording = {each.recording: each for each in self.all}

@@ -73,10 +73,10 @@ def test_each_style_of_tool_is_counted_as_often_as_it_has_its_effect(tape, pytho
 
 @each_python
 def test_a_run_ends_as_its_function_did(tape, python):
-    prompt = prompt_for("awaited", "refuses", "raises", "crashes", "cancelled")
+    prompt = prompt_for("awaited", "refuses", "raises", "stumbles", "crashes", "cancelled")
     seen, _ = run(tape, [python, AGENT, prompt])
     statuses = [each.execution.status for each in seen.as_baseline.reported]
-    assert statuses == ["finished", "refused", "refused", "failed", "cancelled"]
+    assert statuses == ["finished", "refused", "refused", "refused", "failed", "cancelled"]
 
 
 def test_an_unrelated_function_of_the_tools_name_leaves_it_unobserved(tape):

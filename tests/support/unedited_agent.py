@@ -126,7 +126,12 @@ def raises(order):
     raise LookupError(order)
 
 
+def stumbles(order):
+    print(order + 1)
+
+
 def crashes(order):
+    print("half done")
     return order + 1
 
 
@@ -226,7 +231,7 @@ def run_tool(name, arguments):
     way = next((way for names, way in ways if name in names.split()), None)
     try:
         return way() if way else {**globals(), **TABLE, **DECORATED}[name](order)
-    except (LookupError, asyncio.CancelledError):
+    except (LookupError, TypeError, asyncio.CancelledError):
         return "Error: it did not work"
 
 

@@ -95,6 +95,17 @@ def stock_answer(request: Request) -> Response | None:
     return Response(405) if is_optional and is_mcp(request) else None
 
 
+def failed_call(message: Json, text: str) -> Response:
+    """MCP reports a tool's failure inside a result, so that the model can be shown it."""
+    result = {
+        "content": [{"type": "text", "text": text}],
+        "isError": True,
+        "resultType": "complete",
+    }
+    body = dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
+    return Response(200, [("content-type", "application/json")], body)
+
+
 def read_only_tools(answer: Json) -> Iterator[str]:
     """Those that an answer to `tools/list` says have no effects."""
     for _, tool in objects(value_at(answer, ("result", "tools"))):

@@ -165,7 +165,9 @@ def _over_mcp(attempts):
             raise Failed("the server went away")
         return answer["result"]["content"][0]["text"]
 
-    return loop(Chat(ONE), runner(lambda **given: retrying(partial(call, given), attempts)))
+    # Checking the arguments is the server's duty.
+    run = runner(lambda **given: retrying(partial(call, given), attempts), check=bool)
+    return loop(Chat(ONE), run)
 
 
 def mcp_server():
