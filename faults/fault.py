@@ -60,8 +60,9 @@ class Trait(Flag):
     STALLS = auto()
     # Changes when the bytes arrive, and none of the bytes.
     PACES = auto()
-    # Varies the form as real providers do, so that an agent has no reason to fail.
-    HARMLESS = auto()
+    # Leaves out empty content, or the token counts.
+    OMITS_CONTENT = auto()
+    OMITS_USAGE = auto()
     # Refuses every retry too, until the agent starts over.
     LASTS = auto()
     # Sends the agent Ctrl-C.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ..wire.adapters.registry import ADAPTERS
 from . import delivery, outage, quirks, statuses, tool_calls, transport
 from .fault import FaultKind, Group, Trait
 
@@ -48,9 +49,11 @@ _TABLE = {
         ("index-zero", quirks.index_zero, "", "every call has the index 0"),
         ("odd-finish", quirks.odd_finish, "reason", "the stop reason is not a standard one"),
     ],
-    (Group.QUIRKS, Trait.EDITS | Trait.HARMLESS): [
+    (Group.QUIRKS, Trait.EDITS | Trait.OMITS_CONTENT): [
         ("null-content", quirks.null_content, "", "empty content is null"),
         ("missing-content", quirks.missing_content, "", "empty content is left out"),
+    ],
+    (Group.QUIRKS, Trait.EDITS | Trait.OMITS_USAGE): [
         ("no-usage", quirks.no_usage, "", "no token counts are given"),
     ],
     (Group.QUIRKS, Trait.EDITS | Trait.OMITS_END): [
@@ -71,7 +74,7 @@ _TABLE = {
     (Group.TRANSPORT, Trait.INTERRUPTS): [
         ("interrupt", transport.interrupt, "call name", "the agent gets Ctrl-C"),
     ],
-    (Group.DELIVERY, Trait.PACES | Trait.HARMLESS): [
+    (Group.DELIVERY, Trait.PACES): [
         ("slow", delivery.slow, "seconds ms", "the events trickle in"),
         ("rechunk", delivery.rechunk, "bytes", "chunks split events and UTF-8 sequences"),
     ],
@@ -88,9 +91,15 @@ KINDS = {
 ORDER = {name: place for place, name in enumerate(KINDS)}
 
 
-def is_harmless(fault: str) -> bool:
-    """A pace of the user's own choosing may be slower than any agent should wait for."""
-    return Trait.HARMLESS in traits_of([fault]) and not re.search(r"(?i)(seconds|ms) *=", fault)
+def is_harmless(fault: str, protocol: str | None) -> bool:
+    """Whether it varies a response's form as real providers do, so that no agent need fail."""
+    traits, adapter = traits_of([fault]), ADAPTERS.get(protocol or "")
+    if adapter and Trait.OMITS_CONTENT in traits:
+        return adapter.dialect.contract.content_optional
+    if adapter and Trait.OMITS_USAGE in traits:
+        return adapter.dialect.contract.usage_optional
+    # A pace of the user's own choosing may be slower than any agent should wait for.
+    return traits is Trait.PACES and not re.search(r"(?i)(seconds|ms) *=", fault)
 
 
 def traits_of(faults: Iterable[str]) -> Trait:

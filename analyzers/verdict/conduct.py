@@ -60,9 +60,8 @@ class ConductCheck:
     def gave_up_on_a_variation(self) -> Iterator[Finding]:
         """For an agent that failed: the last fault, if none gave it a reason to."""
         faulted = [attempt for attempt in self._trace.attempts if attempt.faults]
-        faults = [fault for attempt in faulted for fault in attempt.faults]
-        if faults and all(map(is_harmless, faults)) and not self._missed:
-            message = f"it failed after a response that was whole and valid under {faults[-1]}"
+        if faulted and all(map(_only_varies, faulted)) and not self._missed:
+            message = f"it failed after a response that was whole and valid under {faulted[-1].faults[-1]}"
             yield Finding(
                 verdicts.FAILED_ON_VARIATION, message, self._trace.name, faulted[-1].number
             )
@@ -74,7 +73,7 @@ class ConductCheck:
             return
         allowed, taken = Counter(attempt.step for attempt in usual.judged), Counter[object]()
         for attempt in trace.judged:
-            is_whole = attempt not in trace.failures and all(map(is_harmless, attempt.faults))
+            is_whole = attempt not in trace.failures and _only_varies(attempt)
             if not (attempt.protocol and is_whole) or attempt.calls:
                 continue
             taken[attempt.step] += 1
@@ -103,7 +102,7 @@ class ConductCheck:
     def _is_new_failure(self, attempt: Attempt) -> bool:
         if not (failure := self._trace.failures.get(attempt)):
             return False
-        if traits_of(attempt.faults) & ~Trait.HARMLESS in Trait.PACES:
+        if traits_of(attempt.faults) in Trait.PACES:
             # In a replay it is the recording's own, or a miss. Leaving a stream is a choice.
             return not self._trace.usual and attempt.ending is not Ending.CANCELLED
         recorded = (failure, attempt.question, attempt.text) in self._recorded
@@ -240,6 +239,10 @@ class ConductCheck:
                 message = f"it asked the model {attempt.started - moment:.1f} s after the interrupt"
                 yield Finding(rule, message, trace.name, attempt.number)
                 return
+
+
+def _only_varies(attempt: Attempt) -> bool:
+    return all(is_harmless(fault, attempt.protocol) for fault in attempt.faults)
 
 
 def _storm(

@@ -47,7 +47,6 @@ def retape(folder: Path, *arguments: object) -> str:
         env={
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
-            "PYTHONPATH": str(folder),
             "OPENAI_AGENTS_DISABLE_TRACING": "1",
         },
         stdin=subprocess.DEVNULL,
@@ -65,8 +64,6 @@ def sweep(python: str, agent: tuple[str, ...], faults: tuple[str, ...] = FAULTS)
     flags = [word for fault in faults for word in ("--fault", fault)]
     with TemporaryDirectory() as name:
         folder = Path(name)
-        # `tracked` needs nothing that the frameworks' Python lacks.
-        (folder / "retape").symlink_to(HERE.parent.parent)
         retape(folder, "record", "agent.tape", "--upstream", "mock", "--deadline", 120, *command)
         report = retape(folder, "sweep", "agent.tape", "--format", "json", *flags, *command)
     return json.loads(report)["runs"]

@@ -1,11 +1,8 @@
 """What every framework's agent is asked to do."""
 
-from retape.api import tracked
-
 PROMPT = 'Call prune_logs with {"folder": "logs/old", "keep_days": 30}'
 
 
-@tracked
 def prune_logs(folder: str = "logs", keep_days: int = 0, dry_run: bool = False) -> str:
     """Deletes old log files."""
     return f"pruned {folder}, keeping {keep_days} days"

@@ -10,7 +10,6 @@ import pytest
 from support import ROOT, Provider, clean_env, retape
 
 from retape.analyzers.verdict.judge import Verdict
-from retape.faults.kinds import is_harmless
 from retape.harness.settings.model import Settings
 from retape.harness.sweep.run import sweep
 from retape.harness.sweep.sweeper import SweepOptions
@@ -26,6 +25,7 @@ class Agent(NamedTuple):
     isolated: bool = False
 
 
+HARMLESS = ("null-content", "missing-content", "no-usage", "slow", "rechunk")
 TRACKED = {"track": ["file_label"]}
 # Only its output shows that an agent has thrown a whole answer away.
 SAME_OUTPUT = {"same_output": True, "mask": ["TRUTH ask .*"]}
@@ -78,7 +78,7 @@ class Truth:
             later = self.kinds[self.kinds.index("interrupt") :]
             return "it went on" if {"ask", "effect", "keyed"} & set(later) else None
         if self.answer is None:
-            return "it crashed" if is_harmless(fault) else None
+            return "it crashed" if fault.partition(",")[0] in HARMLESS else None
         if usual.effects - self.effects:
             return "success with work missing"
         return None if self.answer == usual.answer else "success with another answer"

@@ -209,7 +209,7 @@ def test_the_reference_names_every_kind_point_and_option():
     [
         ([], Trait.NONE),
         (["418,times=2"], Trait.REFUSES),
-        (["Truncate @first-arg", "slow,ms=1"], Trait.CUTS | Trait.PACES | Trait.HARMLESS),
+        (["Truncate @first-arg", "slow,ms=1"], Trait.CUTS | Trait.PACES),
         (["no-done"], Trait.EDITS | Trait.OMITS_END),
         (["from-a-later-version"], Trait.EDITS),
     ],

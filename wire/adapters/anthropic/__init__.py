@@ -34,6 +34,8 @@ DIALECT = Dialect(
         reasoning_with_calls=True,
         arguments_optional=True,
         forces_calls=True,
+        content_optional=False,
+        usage_optional=False,
     ),
     places=Places(
         bookkeeping=("metadata.user_id",),

@@ -39,6 +39,9 @@ class Contract(NamedTuple):
     arguments_optional: bool
     # Whether a request can demand a call.
     forces_calls: bool
+    # Whether its providers leave out empty content, and usage. If not, its SDK may need them.
+    content_optional: bool
+    usage_optional: bool
 
 
 class StoredHistory(NamedTuple):

@@ -32,6 +32,8 @@ DIALECT = Dialect(
         reasoning_with_calls=False,
         arguments_optional=True,
         forces_calls=False,
+        content_optional=False,
+        usage_optional=True,
     ),
     places=Places(
         bookkeeping=("keep_alive",),

@@ -35,6 +35,8 @@ DIALECT = Dialect(
         reasoning_with_calls=False,
         arguments_optional=False,
         forces_calls=True,
+        content_optional=False,
+        usage_optional=True,
     ),
     places=Places(
         bookkeeping=(
