@@ -1,5 +1,6 @@
 """The `retape` command. Each command imports what it needs when it runs."""
 
+import gc
 import os
 import shlex
 import sys
@@ -130,6 +131,8 @@ def main() -> None:
         split = arguments.index("--")
         arguments, wrapped = arguments[:split], arguments[split + 1 :]
     _add_commands(arguments[:1])
+    # By default, a long cassette's transcript is searched for cycles over and over as it grows.
+    gc.set_threshold(20_000)
     try:
         if not wrapped and sys.argv[-1] == "--":
             raise RetapeError("nothing follows `--`. Give the command to run, or leave `--` out.")

@@ -9,6 +9,7 @@ from ..errors import LimitExceeded, RetapeError
 from ..store.cassette import INTERRUPTED_AT, Cassette
 from ..store.redact.redactor import Redactor
 from ..wire.http.content_coding import decoded
+from ..wire.http.endpoints import authority_of
 from ..wire.http.exchange import Ending, Request
 from ..wire.http.traffic import is_for_model
 from ..wire.mcp.messages import goes_by_message, method_of
@@ -176,5 +177,5 @@ def _label(call: Call) -> str:
     """Its path, with the host that the client named and any JSON-RPC method."""
     path = call.request.endpoint.path
     if call.route.verbatim:
-        path = call.route.origin.partition("://")[2] + path
+        path = authority_of(call.route.origin) + path
     return f"{path} {method_of(call.request)}".rstrip() if call.by_message else path

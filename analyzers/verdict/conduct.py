@@ -61,7 +61,7 @@ class ConductCheck:
         """For an agent that failed: the last fault, if none gave it a reason to."""
         faulted = [attempt for attempt in self._trace.attempts if attempt.faults]
         if faulted and all(map(_only_varies, faulted)) and not self._missed:
-            message = f"it failed after a response that was whole and valid under {faulted[-1].faults[-1]}"
+            message = f"it failed under {faulted[-1].faults[-1]}, though the response was whole"
             yield Finding(
                 verdicts.FAILED_ON_VARIATION, message, self._trace.name, faulted[-1].number
             )

@@ -16,6 +16,7 @@ from urllib.parse import unquote, unquote_plus
 from ...faults.fault import Trait
 from ...faults.kinds import traits_of
 from ...transcript.model import Attempt, IssuedCall, ToolRun
+from ...wire.http.endpoints import authority_of
 from ...wire.http.exchange import Execution, Request
 from ...wire.http.writes import idempotency_key, may_change
 from ...wire.json.shapes import as_list, as_object, canonical_arguments, json_object
@@ -83,7 +84,7 @@ class ToolRequests:
         endpoint, is_write = request.endpoint, may_change(request)
         text = request.body.decode(errors="replace")
         body = canonical_arguments(text) if json_object(text) else unquote_plus(text)
-        address = self._masked(request.origin.partition("://")[2] + unquote(endpoint.path))
+        address = self._masked(authority_of(request.url) + unquote(endpoint.path))
         content = self._masked(f"{unquote_plus(endpoint.query)} {body}".strip())
         key = idempotency_key(request) if is_write else None
         sent = ToolRequest(attempt, request.method, address, content, is_write, by_mcp, False)

@@ -15,21 +15,8 @@ def pointing_at(routes: Routes, url: str) -> dict[str, str]:
     return {**routes.base_urls(url), "RETAPE_URL": url}
 
 
-def redirection(
-    setup: Setup, routes: Routes, server: Server, scope: str = "", argv: Sequence[str] = ()
-) -> dict[str, str]:
+def redirection(setup: Setup, routes: Routes, server: Server, scope: str = "") -> dict[str, str]:
     """The variables that send a client's traffic to the session in this scope."""
-    return _redirection(setup, routes, server, scope, argv, _recorded(setup))
-
-
-def _redirection(
-    setup: Setup,
-    routes: Routes,
-    server: Server,
-    scope: str,
-    argv: Sequence[str],
-    recorded: set[tuple[str, str]],
-) -> dict[str, str]:
     environ, settings = setup.environ, pointing_at(routes, server.url(scope))
     for name, vendor in VENDORS.items():
         # Left alone, such a variable leads through the forward proxy to the user's own choice.
@@ -37,7 +24,7 @@ def _redirection(
             present = filter(environ.get, vendor.overriding_variables)
             settings |= dict.fromkeys(present, settings[vendor.base_url_variables[0]])
     if setup.hosts.needs_proxy:
-        for name in list(withheld_variables(setup, routes, recorded, argv)):
+        for name in withheld_variables(setup, routes):
             settings.pop(name, None)
     return settings | proxy_settings(server, scope, setup.hosts, environ)
 
@@ -46,8 +33,8 @@ def agent_settings(
     setup: Setup, routes: Routes, server: Server, scope: str = "", argv: Sequence[str] = ()
 ) -> dict[str, str]:
     """All the variables to set on top of the setup's own."""
-    environ, rules, recorded = setup.environ, setup.hosts, _recorded(setup)
-    settings = no_proxy(environ) | _redirection(setup, routes, server, scope, argv, recorded)
+    environ, rules = setup.environ, setup.hosts
+    settings = no_proxy(environ) | redirection(setup, routes, server, scope)
     # A command whose run is kept is going to be judged.
     if argv and setup.keep:
         from ..observer.watch import observer_settings
@@ -58,7 +45,8 @@ def agent_settings(
     if not routes.offline:
         mocked = [name for name in VENDORS if routes.pick(f"/_/{name}/")[0].origin == MOCK_ORIGIN]
         return settings | absent_vendor_keys(mocked, environ)
-    urls, real = sorted({url for _, url in recorded}), live_keys(rules)
+    urls = sorted({url for cassette in setup.replay.cassettes for url in cassette.reader().urls})
+    real = live_keys(rules)
     settings |= {n: v for n, v in placeholder_keys(environ, urls).items() if n not in real}
     if server.front and not rules.others_are_live:
         settings |= cloud_credentials(urls, rules, environ, server.front.authority.folder)
@@ -72,8 +60,3 @@ def no_proxy(environ: Mapping[str, str]) -> dict[str, str]:
     # Most clients know `*` only when it stands alone.
     hosts = "*" if "*" in listed else ",".join(dict.fromkeys([*listed, *THIS_MACHINE]))
     return {"NO_PROXY": hosts, "no_proxy": hosts}
-
-
-def _recorded(setup: Setup) -> set[tuple[str, str]]:
-    readers = [cassette.reader() for cassette in setup.replay.cassettes]
-    return {pair for reader in readers for pair in zip(reader.routes, reader.urls, strict=True)}

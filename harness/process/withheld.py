@@ -19,7 +19,7 @@ from .preload.sitecustomize import CHOSEN_VARIABLE, chooses_vertex
 _PRELOADS = Path(__file__).with_name("preload")
 
 
-def withheld_variables(setup: Setup, routes: Routes, *_: object) -> Iterator[str]:
+def withheld_variables(setup: Setup, routes: Routes) -> Iterator[str]:
     """Those that no client of the command gets."""
     environ = setup.environ
     for name, vendor in VENDORS.items():

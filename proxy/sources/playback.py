@@ -13,6 +13,7 @@ from ...replay.miss.explanation import Miss, MissExplainer
 from ...replay.pacing import paced
 from ...replay.turnstile import Turnstile
 from ...store.cassette import Cassette
+from ...wire.http.endpoints import authority_of
 from ...wire.http.exchange import SWITCHED, Ending, Exchange, Request, Response
 from ...wire.http.traffic import is_tool_traffic
 from ...wire.mcp.json_rpc import message_in
@@ -315,7 +316,7 @@ class Playback:
         miss = self._explainer.explain(asked.normal, self._lookup.elsewhere(asked), origin)
         remedy = self._remedy(miss)
         if host := call.route.verbatim and address_of(call.route.origin):
-            named = host.origin(call.route.origin.partition(":")[0]).partition("://")[2]
+            named = authority_of(host.origin(call.route.origin.partition(":")[0]))
             remedy += f"\n{_LET_THROUGH.format(named)}"
         return miss, remedy
 

@@ -14,6 +14,7 @@ from urllib.parse import unquote_plus
 
 from ...transcript.model import Action, action_of
 from ...wire.hosts import is_provider_host
+from ...wire.http.endpoints import authority_of
 from ...wire.http.exchange import Request
 from ...wire.http.traffic import is_for_model
 from ...wire.http.writes import may_change
@@ -71,7 +72,7 @@ def models_errand(clock: int, context: ModelContext) -> Errand:
 def _may_change_something(request: Request) -> bool:
     if is_mcp(request):
         return method_of(request) == CALL_TOOL
-    to_provider = is_for_model(request) or is_provider_host(request.origin.partition("://")[2])
+    to_provider = is_for_model(request) or is_provider_host(authority_of(request.url))
     return not to_provider and may_change(request)
 
 

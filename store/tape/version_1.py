@@ -9,13 +9,18 @@ import sqlite3
 import weakref
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import starmap
 from sys import intern
 from typing import Any, TypeVar
 from zlib import crc32
 
+import orjson
+
 from ...errors import RetapeError
 from ...wire.http.exchange import Ending, Execution, Headers, Request, Response
 from ...wire.json.exact import loads_exact
+from ...wire.json.shapes import parse
 from ..cassette import Cassette, ExchangeReader
 from . import schema
 from .schema import ExecutionRow, MetaRow, PartRow, RequestRow, ResponseRow, TableRow
@@ -60,7 +65,7 @@ class Tape(ExchangeReader):
             row = self._row(RequestRow, index)
             body = b"".join(
                 part
-                for run in json.loads(row.parts)
+                for run in orjson.loads(row.parts)
                 for (part,) in self._db.execute(
                     "SELECT bytes FROM parts WHERE id BETWEEN ? AND ? ORDER BY id", run
                 )
@@ -80,11 +85,11 @@ class Tape(ExchangeReader):
                 row.status,
                 _headers(row.headers),
                 row.body,
-                [(offset, ms) for offset, ms in json.loads(row.chunks)],
+                [(offset, ms) for offset, ms in orjson.loads(row.chunks)],
                 row.head_ms,
                 row.end_ms,
                 Ending(row.ending),
-                tuple(json.loads(row.faults)),
+                tuple(parse(row.faults)),
             )
 
     def _row(self, kind: type[_R], index: int) -> _R:
@@ -92,9 +97,13 @@ class Tape(ExchangeReader):
         return row
 
     def _select(self, kind: type[_R], clause: str = "ORDER BY 1", *values: int) -> Iterator[_R]:
-        columns = "*" if kind._field_defaults else ", ".join(kind._fields)
-        query = f"SELECT {columns} FROM {schema.TABLES[kind]} {clause}"
-        return (kind(*row) for row in self._db.execute(query, values))
+        return starmap(kind, self._db.execute(_query(kind, clause), values))
+
+
+@cache
+def _query(kind: type[TableRow], clause: str) -> str:
+    columns = "*" if kind._field_defaults else ", ".join(kind._fields)
+    return f"SELECT {columns} FROM {schema.TABLES[kind]} {clause}"
 
 
 @contextmanager
@@ -130,4 +139,4 @@ def verify(body: bytes, checksum: int, what: str) -> None:
 
 
 def _headers(text: str) -> Headers:
-    return [(name, value) for name, value in json.loads(text)]
+    return [(name, value) for name, value in parse(text)]

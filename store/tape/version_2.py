@@ -1,5 +1,7 @@
 """Reads the tables of format version 2, which adds the messages of channels."""
 
+from functools import cached_property
+
 from ...wire.http.exchange import ChannelMessage, MessageKind, Response
 from .schema import MESSAGES_EACH, TABLES, MessageRow
 from .version_1 import Tape, reading, verify
@@ -10,8 +12,15 @@ class TapeWithChannels(Tape):
 
     _tables = tuple(TABLES)
 
+    @cached_property
+    def _has_messages(self) -> bool:
+        with reading(self.name):
+            return any(self._select(MessageRow, "LIMIT 1"))
+
     def response(self, index: int) -> Response:
         response, first = super().response(index), self._ids[index] * MESSAGES_EACH
+        if not self._has_messages:
+            return response
         messages: list[ChannelMessage] = []
         with reading(self.name):
             clause = "WHERE id > ? AND id < ? ORDER BY id"
