@@ -17,6 +17,7 @@ from ..store.cassette import Cassette
 from ..store.files import open_cassette
 from ..store.join import joined
 from ..store.owners import NOBODY, parts_of
+from ..wire.coding_agents import without_run_details
 from .settings.model import Settings
 
 
@@ -40,9 +41,12 @@ def run_of(
 def run_in(cassette: Cassette, setup: Setup, folder: Path | None = None) -> Run:
     """It can give its texts the form that they have in every run."""
     masked, mark = masking_for(cassette, setup.matcher.masks), placeholder("folder")
-    return Run(
-        cassette, masked=lambda text: masked(text.replace(str(folder), mark) if folder else text)
-    )
+
+    def mask(text: str) -> str:
+        text = text.replace(str(folder), mark) if folder else text
+        return masked(without_run_details(text))
+
+    return Run(cassette, masked=mask)
 
 
 def recording_as_baseline(session: Session) -> Run | None:

@@ -5,6 +5,7 @@ A new agent is one more entry in `AGENTS`. docs/matching.md describes the fields
 
 import re
 from collections.abc import Collection
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 
@@ -366,6 +367,21 @@ AGENTS = (
     _side_request("Claude Code's title", "You are naming a coding session so the user can pick"),
     _side_request("Qwen Code's memory", "incremental-memory-extractor. Select durable user"),
 )
+
+_RUN_DETAILS = (
+    rf"/{SUPPLIES_PREFIX}\w+/{STAND_INS}(?=/)",
+    r"/projects/[^/`\s]+/memory\b",
+    r"Process Group PGID: \d+",
+    *_CLAUDE_NOTES,
+    *_CLAUDE_TASKS,
+)
+
+
+@lru_cache(maxsize=256)
+def without_run_details(text: str) -> str:
+    """For a verdict, which compares the texts of two runs and not their keys."""
+    return reduce(lambda rest, pattern: re.sub(pattern, "", rest), _RUN_DETAILS, text)
+
 
 # These can change what a model would answer, so they count. A miss offers the mask for each.
 OPTIONAL_MASKS = (

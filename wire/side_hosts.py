@@ -9,7 +9,7 @@ from .json.exact import dumps
 _TELEMETRY = """
     ab.chatgpt.com statsig.anthropic.com api.statsig.com events.statsigapi.net statsigapi.net
     featureassets.org prodregistryv2.org cdn.growthbook.io play.googleapis.com models.dev
-    models.opencode.ai
+    models.opencode.ai *.rum.aliyuncs.com
     *.ingest.sentry.io *.ingest.*.sentry.io *.logs.datadoghq.com *.logs.*.datadoghq.com
     *.agent.datadoghq.com llmobs-intake.datadoghq.com app.posthog.com *.i.posthog.com
     api.segment.io api.mixpanel.com api2.amplitude.com *.google-analytics.com api.honeycomb.io

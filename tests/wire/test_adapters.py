@@ -318,5 +318,6 @@ def test_only_an_adapters_folder_names_its_protocol():
         if any(protocols_named(path))
     }
     outside = {name for name in naming if not re.match(r"wire/adapters/(?!base/)\w+/", name)}
-    # Some vendors have their protocol's name.
-    assert outside == {"wire/adapters/registry.py", "wire/hosts.py"}
+    # Some vendors have their protocol's name, and so has the program `gemini`.
+    programs = {f"harness/agents/{name}.py" for name in ("gemini_cli", "programs", "shim")}
+    assert outside == {"wire/adapters/registry.py", "wire/hosts.py", *programs}
