@@ -2,9 +2,9 @@
 
 from collections import deque
 
-from ...proxy.pipeline import Call, Passing, Sink, Source
-from ...proxy.stages.capture import Capture
-from ...wire.http.exchange import Headers, Response, header
+from ...proxy.pipeline import Call, Sink, Source
+from ...proxy.stages.capture import Capture, Capturing
+from ...wire.http.exchange import Request, header
 from ...wire.neutral.model import ToolCall
 
 # Claude Code makes paths absolute and trims text. Codex calls each of its shell tools `Bash`.
@@ -17,40 +17,23 @@ class SentCalls:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._copies: deque[_Copy] = deque(maxlen=_RESPONSES_KEPT)
+        self._copies: deque[tuple[Request, Capture]] = deque(maxlen=_RESPONSES_KEPT)
 
     async def __call__(self, call: Call, sink: Sink) -> None:
         client = header(call.request.headers, "user-agent") or ""
         if client.lower().startswith(_RESHAPING_CLIENTS) and call.request.endpoint.protocol:
-            self._copies.appendleft(sink := _Copy(call, sink))
+            sink = Capturing(call, sink)
+            self._copies.appendleft((call.request, sink.capture))
         await self._source(call, sink)
 
     def latest(self, id_or_name: str) -> ToolCall | None:
         from ...wire.reader import read_response
 
-        for copy in self._copies:
-            response = copy.capture.response()
+        for request, capture in self._copies:
+            response = capture.response()
             if id_or_name.encode(errors="replace") in response.body:
-                reading = read_response(copy.request, response)
+                reading = read_response(request, response)
                 for call in reversed(reading.turn.tool_calls) if reading else ():
                     if id_or_name in (call.id, call.name):
                         return call
         return None
-
-
-class _Copy(Passing):
-    def __init__(self, call: Call, sink: Sink) -> None:
-        super().__init__(sink)
-        self.request, self.capture = call.request, Capture(call)
-
-    async def send(self, response: Response) -> None:
-        await self.capture.send(response)
-        await super().send(response)
-
-    async def start(self, status: int, headers: Headers) -> None:
-        await self.capture.start(status, headers)
-        await super().start(status, headers)
-
-    async def write(self, chunk: bytes) -> None:
-        await self.capture.write(chunk)
-        await super().write(chunk)

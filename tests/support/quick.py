@@ -34,7 +34,7 @@ class QuickRun:
 
     def on_audit_event(self, event, arguments):
         if self.watching and event in PROCESS_EVENTS:
-            pytest.skip("starts a process, so it is left to `make test`")
+            pytest.skip("starts a process, so it is left to `make test`", allow_module_level=True)
         if self.watching and event == "import" and arguments[0] in SDKS:
             pytest.skip("imports an SDK, so it is left to `make test`", allow_module_level=True)
 
