@@ -60,7 +60,10 @@ def thread_of(conversation: Conversation, masked: Callable[[str], str] = str) ->
 
 def instructions_of(conversation: Conversation) -> str:
     """With the system messages that open its history."""
-    leading = takewhile(lambda message: message.role == "system", conversation.messages)
+    messages = conversation.messages
+    if not messages or messages[0].role != "system":
+        return conversation.instructions
+    leading = takewhile(lambda message: message.role == "system", messages)
     parts = (part for message in leading for part in message.parts)
     return "".join([conversation.instructions, *(p.text for p in parts if isinstance(p, Text))])
 

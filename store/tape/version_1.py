@@ -89,7 +89,7 @@ class Tape(ExchangeReader):
                 row.head_ms,
                 row.end_ms,
                 Ending(row.ending),
-                tuple(parse(row.faults)),
+                () if row.faults == "[]" else tuple(parse(row.faults)),
             )
 
     def _row(self, kind: type[_R], index: int) -> _R:

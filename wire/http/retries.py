@@ -7,15 +7,19 @@ from .exchange import Request, Response, header
 
 _RETRIED_4XX = (408, 409, 425, 429, 499)
 _RETRY_DELAY = re.compile(rb'"retryDelay"\s*:\s*"(\d{1,9}(?:\.\d+)?)s"')
+_AWS_ATTEMPT = re.compile(r"(?:.*; )?attempt=(\d+)")
 _NUMBER = re.compile(r"\s*\d{1,12}(\.\d+)?\s*", re.ASCII)
 # An error's meaning is at its start, however long the page.
 ERROR_BYTES = 16_384
 
 
 def is_sdk_retry(request: Request) -> bool:
-    by_aws = re.match(r"(?:.*; )?attempt=(\d+)", header(request.headers, "amz-sdk-request") or "")
-    retries = header(request.headers, "x-stainless-retry-count") or "0"
-    return retries != "0" or bool(by_aws and by_aws[1] != "1")
+    for name, value in request.headers:
+        if name == "x-stainless-retry-count" and value not in ("", "0"):
+            return True
+        if name == "amz-sdk-request" and (attempt := _AWS_ATTEMPT.match(value)):
+            return attempt[1] != "1"
+    return False
 
 
 def forbids_retry(response: Response) -> bool:
