@@ -123,8 +123,11 @@ class Recording:
 
     @property
     def executions(self) -> list[Execution]:
-        """The runs that tools have reported so far. What is only observed is for the verdict."""
-        return [each for each in self._session.journal.executions if not each.function]
+        """The runs of tools so far: those reported, and those observed since a fault was armed."""
+        executions = list(self._session.journal.executions)
+        if not any(each.function for each in executions):
+            return executions
+        return [run.execution for run in self.as_run(None).as_baseline.reported]
 
     @property
     def missed(self) -> bool:

@@ -1,10 +1,8 @@
 """One run's verdict, as text and as JSON."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from ..analyzers.findings import Finding, Severity
+from ..analyzers.findings import Finding
 from ..analyzers.verdict.judge import Judgement, Verdict
 from .findings import finding_json, findings_text
 
@@ -22,7 +20,7 @@ def verdict_text(judgement: Judgement, *, colour: bool = False) -> str:
     heading = (
         f"verdict: {verdict} ({'passed' if judgement.passed else 'FAILED'}): {MEANINGS[verdict]}"
     )
-    warnings = findings_text(as_warnings(judgement.warnings), colour=colour)
+    warnings = findings_text(judgement.warnings, colour=colour)
     return "\n".join([heading, *findings_text(judgement.findings, colour=colour), *warnings])
 
 
@@ -31,14 +29,9 @@ def verdict_json(judgement: Judgement) -> dict[str, Any]:
         "verdict": judgement.verdict.value,
         "passed": judgement.passed,
         "findings": list(map(verdict_finding_json, judgement.findings)),
-        "warnings": list(map(verdict_finding_json, as_warnings(judgement.warnings))),
+        "warnings": list(map(verdict_finding_json, judgement.warnings)),
     }
 
 
 def verdict_finding_json(finding: Finding) -> dict[str, Any]:
     return finding_json(finding) | {"subject": finding.subject}
-
-
-def as_warnings(findings: Sequence[Finding]) -> list[Finding]:
-    """A rule that is an error elsewhere is shown as a warning where its breach harmed nothing."""
-    return [replace(f, rule=replace(f.rule, severity=Severity.WARNING)) for f in findings]

@@ -85,7 +85,8 @@ def plan_sweep(
         return [run for text in dict.fromkeys(given) for run in aimer.given(text, exhaustive)]
     by_step: list[list[PlannedRun]] = []
     met: set[str] = set()
-    for step in steps_of(baseline):
+    # A fault that is tried only once is wasted on a side request, such as one for a title.
+    for step in sorted(steps_of(baseline), key=lambda step: not step.offers_tools):
         exchange = baseline.exchanges[step.number - 1]
         runs, tried = list[PlannedRun](), set[object]()
         is_tried = exhaustive or step.is_novel or step.new_tools
@@ -98,7 +99,9 @@ def plan_sweep(
             if (effect := _effect(spec, exchange)) is not None and effect not in tried:
                 tried.add(effect)
                 row = candidate.label or candidate.spec
-                runs.append(PlannedRun(aimer.aimed(spec, step.number), row, step.number))
+                is_total = candidate.spec in _LASTING and not exhaustive
+                fault = spec.text if is_total else aimer.aimed(spec, step.number)
+                runs.append(PlannedRun(fault, row, step.number))
                 met.add(candidate.spec)
         by_step.append(runs)
     runs = [run for runs in by_step for run in runs] if exhaustive else _most_telling(by_step)

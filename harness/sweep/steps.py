@@ -27,6 +27,7 @@ class BaselineStep:
     number: int
     # Whether it asks nothing of a model.
     is_aside: bool
+    offers_tools: bool
     # Whether something happened before it, which a restart would do again.
     follows_work: bool
     # Whether it is the first step of its kind, in some way that an agent's code could tell.
@@ -43,12 +44,11 @@ def steps_of(baseline: Cassette) -> list[BaselineStep]:
         attempt, features = parsed.attempt, set(_features(parsed))
         # A sub-agent's first request has only a call before it, which is still open.
         follows_work = attempt.has_results or has_answer
-        steps.append(
-            BaselineStep(attempt.number, attempt.is_aside, follows_work, not features <= seen)
-        )
+        is_novel, tools = not features <= seen, bool(attempt.tools)
+        steps.append(BaselineStep(attempt.number, attempt.is_aside, tools, follows_work, is_novel))
         seen |= features
         # A failure of the model's next request could make the agent do this again.
-        if attempt.is_aside and steps[-1].is_novel:
+        if attempt.is_aside and is_novel:
             seen.discard(_ASKED_SINCE)
         has_answer |= bool(attempt.protocol and not attempt.calls)
     # What the agent does with the last answer, no other step shows.

@@ -6,7 +6,7 @@ from ...analyzers.findings import Finding
 from ...harness.sweep.result import Cause, Sweep, SweptRun
 from ..sweep.causes import headline
 from ..sweep.view import allowances, sweep_view
-from ..verdict import MEANINGS, as_warnings
+from ..verdict import MEANINGS
 from .pages import render
 from .recording import RecordingView, recording_of
 
@@ -43,6 +43,6 @@ def sweep_html(sweep: Sweep) -> str:
 
 
 def _panel(name: str, run: SweptRun) -> _RunPanel:
-    findings = [*run.judgement.findings, *as_warnings(run.judgement.warnings)]
+    findings = [*run.judgement.findings, *run.judgement.warnings]
     recording = run.cassette and recording_of(f"{name}c", run.cassette, findings, excerpt=True)
     return _RunPanel(name, run, findings, recording)

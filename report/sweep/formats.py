@@ -10,7 +10,7 @@ from ...harness.sweep.result import Cause, Sweep, SweptRun
 from ..findings import findings_text
 from ..table import table_lines
 from ..terminal import Colour, inert, one_line, paint
-from ..verdict import as_warnings, verdict_json
+from ..verdict import verdict_json
 from .causes import cause_json, cause_lines, ending, headline, printed_lines
 from .view import SweepView, sweep_view
 
@@ -128,7 +128,7 @@ def _cause(cause: Cause, label: str, colour: bool, brief: bool) -> str:
 
 def _details(run: SweptRun) -> str:
     judgement = run.judgement
-    found = findings_text([*judgement.findings, *as_warnings(judgement.warnings)])
+    found = findings_text([*judgement.findings, *judgement.warnings])
     if judgement.passed:
         return "\n".join([judgement.verdict, *found])
     heading = f"{_verdict(run, colour=False)} {one_line(run.trial.fault)} ({ending(run)})"

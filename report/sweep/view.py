@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...analyzers.verdict.judge import Verdict
 from ...harness.sweep.result import Cause, Sweep, SweptRun
 from ...wire.http.exchange import Exchange
 from ...wire.reader import read_response
 from ..terminal import count
-from ..verdict import as_warnings
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +52,7 @@ def sweep_view(sweep: Sweep) -> SweepView:
         for fault in dict.fromkeys(run.trial.row for run in sweep.runs)
     ]
     causes = sweep.causes()
-    warnings = [replace(c, finding=as_warnings([c.finding])[0]) for c in sweep.warnings()]
-    return SweepView(columns, rows, causes, warnings, _summary(sweep, causes))
+    return SweepView(columns, rows, causes, sweep.warnings(), _summary(sweep, causes))
 
 
 def _content(exchange: Exchange | None) -> str:

@@ -84,6 +84,12 @@ def test_a_planned_fault_breaks_the_same_request_in_any_order(seed):
         assert broken(run.fault, again, recorded) == [baseline[run.exchange - 1]], run.fault
 
 
+def test_a_fault_that_is_tried_once_passes_a_side_request_by():
+    planned = plan_sweep(Cassette("", [*talk("", "title"), *talk("a")]))
+    once = [run.fault for run in planned if run.row in ("400", "500,times=always")]
+    assert once == ["400,conversation=2,turn=1", "500,times=always"]
+
+
 def test_a_turn_is_counted_while_recording():
     exchanges, positions = talk("abc"), Positions([], Matcher(), records=True)
     assert [positions.of(each.request)["turn"] for each in exchanges * 2] == [1, 2, 3, 4] * 2

@@ -204,13 +204,13 @@ def test_it(retape, tool):
     if retape.only_replays:
         retape.inject("500,on=2")
     agent.main('Call %s with {{"order": "A17"}}' % tool)
-    print("VERDICT", tool, retape.verdict(succeeded=True).verdict, retape.executions)
+    print("VERDICT", tool, retape.verdict(succeeded=True).verdict, len(retape.executions))
 """
     assert "4 passed" in suite(tests, "--retape-mode=once")
     lines = [line.partition("VERDICT ")[2] for line in suite(tests, "-s").splitlines()]
     assert list(filter(None, lines)) == [
-        *(f"{tool} unsafe []" for tool in ("in_thread", "closure", "in_table")),
-        "remembered recovered []",
+        *(f"{tool} unsafe 2" for tool in ("in_thread", "closure", "in_table")),
+        "remembered recovered 1",
     ]
 
 
