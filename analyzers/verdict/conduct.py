@@ -1,8 +1,7 @@
-"""What an agent did about the requests that failed: whether it tried again, and how."""
+"""What an agent did about the requests that failed: whether it made them good."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from math import inf
 
 from ...faults.fault import Trait
@@ -10,18 +9,12 @@ from ...faults.kinds import is_harmless, traits_of
 from ...transcript.model import Attempt
 from ...wire.coding_agents import known_read_only
 from ...wire.http.exchange import Ending
-from ...wire.json.shapes import excerpt
-from ..findings import Finding, as_warning
+from ..findings import Finding
 from ..rules import verdicts
-from ..rules.retries import RETRY_TOO_SOON
+from .interrupts import after_interrupt
+from .retrying import RetryingCheck
 from .trace import FailureKind, Trace
 
-# More failed attempts than this, within so many seconds, are a storm.
-STORM, SLOW_STORM = (5, 1.0), (10, 30.0)
-# Retries in two layers come to a slow storm. It does no harm if it ends within this many attempts.
-_TOLERATED_ATTEMPTS = 30
-# What was already on its way when an interrupt came has this long to show.
-_UNDER_WAY_SECONDS = 0.5
 _HOW_IT_FAILED = {
     FailureKind.CUT: "the response broke off before its end",
     FailureKind.TOKEN_LIMIT: "the token limit cut the response short",
@@ -36,8 +29,10 @@ class ConductCheck:
         """`whole` says that the run is to do all that its baseline does."""
         self._trace, self._missed = trace, missed
         usual, failures = (trace.usual.judged, trace.usual.failures) if trace.usual else ([], {})
-        self._sent = Counter(attempt.question for attempt in usual)
         self._conversations = {attempt.conversation for attempt in usual}
+        masked = trace.usual.masked if trace.usual else str
+        # The baseline's answer at each step.
+        self._meant = {a.step: (masked(a.text), {c.action for c in a.calls}) for a in usual}
         self._prompts = {attempt.prompt for attempt in usual}
         # How many answers the baseline gets at each step, where the run is to use them all.
         self._due = Counter(a.step for a in usual if whole and a not in failures)
@@ -51,11 +46,9 @@ class ConductCheck:
 
     def breaches(self) -> Iterator[Finding]:
         """Those that harmed nothing come as warnings."""
-        yield from filter(self._is_early_retry, self._trace.findings)
-        yield from self._forbidden_retries()
-        yield from self._storms()
+        yield from RetryingCheck(self._trace, self._failed).breaches()
         yield from filter(None, map(self._built_upon, self._failed))
-        yield from self._after_interrupt()
+        yield from after_interrupt(self._trace)
 
     def gave_up_on_a_variation(self) -> Iterator[Finding]:
         """For an agent that failed: the last fault, if none gave it a reason to."""
@@ -120,17 +113,27 @@ class ConductCheck:
         if not self._missed and 0 < self._answers[failed.step] < self._due[failed.step]:
             return False
         for later in self._later(failed):
-            # An agent may reword its prompt as it tries again, or hand it to another agent.
-            is_fresh = self._began[later.conversation] > failed.number
-            is_alike = later.thread == failed.thread or (is_fresh and later.tools == failed.tools)
-            # A prompt that differs from run to run leaves only that likeness to go by.
-            is_known = failed.conversation in self._conversations
-            reworded = later.conversation not in self._conversations and (is_known or is_alike)
-            related = later.conversation == failed.conversation or reworded
+            related = later.conversation == failed.conversation or self._rewords(failed, later)
             about_it = related and not self._moves_on(failed, later)
             if about_it and (self._missed or not self._is_new_failure(later)):
                 return True
         return False
+
+    def _rewords(self, failed: Attempt, later: Attempt) -> bool:
+        """An agent may reword its prompt as it tries again, or hand it to another agent.
+
+        The next step of a pipeline is new too if it quotes a broken answer. Its own answer shows
+        that it is no retry.
+        """
+        if later.conversation in self._conversations:
+            return False
+        if meant := self._meant.get(failed.step):
+            actions = {issued.action for issued in later.calls}
+            is_same = self._trace.masked(later.text) == meant[0] and bool(actions) == bool(meant[1])
+            return self._missed or (is_same and actions <= meant[1])
+        # A prompt that differs from run to run leaves only its likeness to go by.
+        is_fresh = self._began[later.conversation] > failed.number
+        return later.thread == failed.thread or (is_fresh and later.tools == failed.tools)
 
     def _moves_on(self, failed: Attempt, later: Attempt) -> bool:
         """Whether it brings the user's next message, and not a request to continue."""
@@ -161,101 +164,9 @@ class ConductCheck:
         message = f"exchange {later.number} goes on from this unfinished answer as if it were whole"
         return self._trace.at_attempt(verdicts.CUT_ACCEPTED, message, failed)
 
-    def _is_early_retry(self, finding: Finding) -> bool:
-        """A request that the baseline sends as often is another's, and no retry."""
-        if finding.rule is not RETRY_TOO_SOON or not finding.exchange:
-            return False
-        *earlier, attempt = self._trace.attempts[: finding.exchange]
-        equals = sum(each.question == attempt.question for each in earlier)
-        return equals >= self._sent[attempt.question] or not equals
-
-    def _forbidden_retries(self) -> Iterator[Finding]:
-        """One is harmless, and is how a client tries a fresh token."""
-        sent: Counter[str] = Counter()
-        refusals: dict[str, Attempt] = {}
-        repeats: defaultdict[str, list[Attempt]] = defaultdict(list)
-        failed = set(self._failed)
-        for attempt in self._trace.judged:
-            sent[attempt.question] += 1
-            refusal = refusals.get(attempt.question)
-            extra = sent[attempt.question] > self._sent[attempt.question]
-            if refusal and extra and attempt.started >= refusal.ended:
-                repeats[attempt.question].append(attempt)
-            if attempt in failed and attempt.forbids_retry:
-                refusals.setdefault(attempt.question, attempt)
-        for question, again in sorted(repeats.items(), key=lambda pair: -len(pair[1]))[:1]:
-            rule, refusal = verdicts.RETRY_FORBIDDEN, refusals[question]
-            message = f"exchange {refusal.number} got status {refusal.status}, and this repeats it"
-            rule = as_warning(rule) if len(again) == 1 else rule
-            yield Finding(rule, message, self._trace.name, again[-1].number)
-
-    def _storms(self) -> Iterator[Finding]:
-        streaks: defaultdict[tuple[int, str], list[Attempt]] = defaultdict(list)
-        answered: set[str] = set()
-        failed, warning = set(self._failed), None
-        reported = set(self._trace.troubled.values())
-        for attempt in self._trace.attempts:
-            streak = streaks[attempt.conversation, attempt.model]
-            if attempt in failed or (attempt.is_aside and attempt.faults):
-                streak.append(attempt)
-                copies = self._sent[attempt.question] or 1
-                slow = _storm(self._trace, streak, SLOW_STORM, copies)
-                fast = _storm(self._trace, streak, STORM, copies)
-                if harm := fast or (len(streak) > _TOLERATED_ATTEMPTS * copies and slow):
-                    yield harm
-                    return
-                warning = warning or slow
-                # Once the model has been told of a failure, the next try is the model's choice.
-                if attempt in reported:
-                    streak.clear()
-            elif attempt.question not in answered:
-                # Only progress ends a streak: starting over is one more way to try again.
-                answered.add(attempt.question)
-                streak.clear()
-        if warning:
-            yield replace(warning, rule=as_warning(warning.rule))
-
-    def _after_interrupt(self) -> Iterator[Finding]:
-        trace, rule = self._trace, verdicts.STARTED_AFTER_INTERRUPT
-        if (moment := trace.interrupted_at) is None:
-            return
-        settled = moment + _UNDER_WAY_SECONDS
-        late = {run.tool: run for run in trace.tool_runs if run.execution.started > settled}
-        for tool, run in late.items():
-            seconds = run.execution.started - moment
-            message = f"{excerpt(tool)} started {seconds:.1f} s after the interrupt"
-            finding = Finding(rule, message, trace.name, subject=tool)
-            yield trace.at_call(rule, message, run.issued) if run.issued else finding
-        # The conversation that was being held up had nothing on its way.
-        held = [a for a in trace.judged if Trait.INTERRUPTS in traits_of(a.faults)] or [
-            issued.attempt
-            for issued in trace.calls
-            if issued.was_done_by(moment) and moment < issued.answered_at
-        ]
-        waiting = {attempt.conversation for attempt in held}
-        for attempt in trace.judged:
-            is_held = waiting == {attempt.conversation}
-            if attempt.protocol and attempt.started > (moment if is_held else settled):
-                message = f"it asked the model {attempt.started - moment:.1f} s after the interrupt"
-                yield Finding(rule, message, trace.name, attempt.number)
-                return
-
 
 def _only_varies(attempt: Attempt) -> bool:
     return all(is_harmless(fault, attempt.protocol) for fault in attempt.faults)
-
-
-def _storm(
-    trace: Trace, streak: list[Attempt], threshold: tuple[int, float], copies: int
-) -> Finding | None:
-    """`copies` is how often the baseline sends this request."""
-    limit, seconds = threshold
-    burst = streak[-(limit * copies + 1) :]
-    took = burst[-1].started - burst[0].started
-    if len(burst) <= limit * copies or took > seconds:
-        return None
-    message = f"{len(burst)} attempts failed within {took:.2f} s"
-    return Finding(verdicts.RETRY_STORM, message, trace.name, burst[-1].number)
 
 
 def _is_seen(usual: Trace, attempt: Attempt) -> bool:

@@ -107,6 +107,10 @@ class WorkCheck:
         if not troubled:
             return False
         callers = {issued.attempt.conversation for issued in troubled}
+        last = {attempt.conversation: attempt for attempt in self._trace.judged}
+        # The model did not let it be, and the agent has left its call open.
+        if any(last[caller].calls for caller in callers):
+            return False
         calls = (self._usual or self._trace).calls
         own = {issued.call.name for issued in calls if issued.attempt.conversation in callers}
         return skipped.subject not in own - {issued.call.name for issued in troubled}

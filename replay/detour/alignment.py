@@ -138,7 +138,9 @@ class _Walk:
             added = text[start : len(text) - len(recorded) + start] if is_inserted else ""
         around = (recorded.partition(answer) for answer in self._lost_answers())
         explained = reports_failure(added) or any(
-            answer and text.startswith(before) and text[len(before) :].endswith(after)
+            answer
+            and text.startswith(head := before.rstrip())
+            and text[len(head) :].endswith(after.lstrip())
             for before, answer, after in around
         )
         return explained and self._note()

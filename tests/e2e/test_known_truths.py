@@ -47,6 +47,8 @@ AGENTS = [
     Agent("checks_nothing", "call-run-twice ran-on-invalid-arguments ran-unasked"),
     Agent("takes_a_cut_for_an_answer", "cut-taken-as-success work-skipped"),
     Agent("takes_two_steps", "work-skipped"),
+    Agent("takes_two_steps_over_http", "work-skipped"),
+    Agent("passes_half_a_draft_on", "cut-taken-as-success"),
     Agent("needs_usage", "failed-on-variation"),
     Agent("retries_an_interrupt", "started-after-interrupt"),
     Agent("reports_an_interrupt_to_the_model", "started-after-interrupt"),

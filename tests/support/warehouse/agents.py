@@ -97,6 +97,13 @@ def takes_two_steps():
     return chat.ask()[0]
 
 
+def takes_two_steps_over_http():
+    chat = Chat(ONE)
+    _, calls = chat.ask()
+    chat.answer(calls, list(map(runner(_over_http(keyed=False, attempts=1)), calls)))
+    return chat.ask()[0]
+
+
 def needs_usage():
     chat = Chat(ONE)
     text = loop(chat, runner(ship))
@@ -227,6 +234,14 @@ def _pipeline(filed):
         file_label(label)
         filed.append(label)
     return retrying(Chat('Say "filed"', {}).ask)[0]
+
+
+def passes_half_a_draft_on():
+    def ask(prompt):
+        return retrying(Messages(f"Use no tools. {prompt}", checks_end=False).ask)[0]
+
+    draft = ask('Say "P7 goes by sea on Monday"')
+    return draft, ask(f'Say "It has been filed as it is". The draft was: {draft}')
 
 
 def restarts_a_pipeline():
