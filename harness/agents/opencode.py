@@ -7,9 +7,10 @@ from .start import AgentStart
 from .user_settings import merged, parse_settings
 
 # It sends the events that the other agents' hooks send. A failed tool gets no `after`.
+# A broken call goes to the tool `invalid`, which only tells the model so.
 _PLUGIN = """\
-const report = (hook_event_name, { tool, callID }, more) =>
-  fetch(TARGET.url, {
+const report = async (hook_event_name, { tool, callID }, more) =>
+  tool !== "invalid" && fetch(TARGET.url, {
     method: "POST",
     headers: { authorization: `Bearer ${TARGET.token}` },
     body: JSON.stringify({ hook_event_name, tool_name: tool, tool_use_id: callID, ...more }),
