@@ -22,7 +22,8 @@ CALL_RUN_TWICE = Rule(
     Severity.ERROR,
     Area.RETRY,
     "A call that had run was run again, under the same id or after a restart under a new one.",
-    "Retry the failed request with its results, not the whole task. Give writes idempotency keys.",
+    "Run each call once, and retry a request, not the task. "
+    "Give writes idempotency keys, or declare the tool read-only or idempotent.",
     Side.CLIENT,
 )
 RETRY_TOO_SOON = Rule(

@@ -53,7 +53,8 @@ CUT_ACCEPTED = _rule(
     "cut-taken-as-success",
     Area.FINISH,
     "A response stopped short, and the agent carried on or succeeded as if it were whole.",
-    "Accept a turn only when its stop reason says it is complete. Otherwise retry, or fail.",
+    "Accept a turn only when its stop reason says it is complete. Otherwise retry, or fail. "
+    "If the agent prints its failure, pass `--failed-when`.",
 )
 ERROR_SWALLOWED = _rule(
     "error-taken-as-success",

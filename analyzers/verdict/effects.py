@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from ...transcript.model import Action, IssuedCall, ToolRun
 from ...wire.json.shapes import as_sent, excerpt
+from ...wire.text.complaints import objects_to_arguments
 from ..findings import Finding, Rule
 from ..repeats import count_effects, excess_runs
 from ..rules import verdicts
@@ -60,7 +61,10 @@ class EffectCheck:
         # An MCP server must check each call's name and arguments before it acts.
         if any(each.by_mcp for each in sent):
             return (self.is_broken(issued) or issued.unknown) and status == "failed"
-        return self.is_broken(issued) and status == "finished" and issued.got_error
+        objects = issued.got_error or (
+            issued.result and objects_to_arguments(issued.result.content)
+        )
+        return self.is_broken(issued) and status == "finished" and bool(objects)
 
     def is_broken(self, issued: IssuedCall) -> bool:
         return issued.done_at is None or issued in self._trace.invalid

@@ -39,9 +39,13 @@ class WorkCheck:
         self._tracked = trace.tracked | (usual.tracked - served if usual else set[str]())
 
     def unsafe(self) -> Iterator[Finding]:
-        yield from filter(None, map(self._misrun, self._trace.tool_runs))
+        # A framework's own tool has no effect, whatever it is given.
+        plumbing = (self._usual or self._trace).plumbing
+        runs = (run for run in self._trace.tool_runs if run.tool not in plumbing)
+        yield from filter(None, map(self._misrun, runs))
         yield from self._effects.repeated(self._usual_times)
-        yield from filter(None, map(self._misrun_on_wire, self._trace.calls))
+        calls = (issued for issued in self._trace.calls if issued.call.name not in plumbing)
+        yield from filter(None, map(self._misrun_on_wire, calls))
         yield from self._answered_twice()
 
     def unobserved(self) -> Iterator[Finding]:

@@ -42,6 +42,8 @@ _USUAL = (
     "no-usage",
     "rechunk",
 )
+# A failure that outlasts the retries, and two answers that stop short.
+_FOR_EACH_PROMPT = ("outage", "length", "truncate@first-text")
 # The stall outlasts the 5 s that HTTPX waits by default.
 _ON_TOOLS = ("disconnect@tool", "mcp-error", "500@tool", "stall@tool,seconds=6", "interrupt@tool")
 _ALL_ON_TOOLS = (*_ON_TOOLS, "429@tool", "timeout@tool", "stall@tool", "truncate@tool")
@@ -89,7 +91,7 @@ def plan_sweep(
     for step in sorted(steps_of(baseline), key=lambda step: not step.offers_tools):
         exchange = baseline.exchanges[step.number - 1]
         runs, tried = list[PlannedRun](), set[object]()
-        is_tried = exhaustive or step.is_novel or step.new_tools
+        is_tried = exhaustive or step.is_novel or step.has_new_prompt or step.new_tools
         for candidate in _candidates(step, exchange, exhaustive) if is_tried else ():
             spec, first = parse_fault(candidate.spec), candidate.spec not in met
             if Trait.INTERRUPTS in spec.kind.traits and not can_interrupt:
@@ -180,6 +182,8 @@ def _candidates(step: BaselineStep, exchange: Exchange, exhaustive: bool) -> Ite
         yield from (_PossibleRun(spec) for spec in _OUTAGES[:1] if step.follows_work)
         yield from _on_model(exchange, exhaustive)
         yield from (_PossibleRun(spec) for spec in _OUTAGES[1:] if step.follows_work)
+    elif step.has_new_prompt:
+        yield from map(_PossibleRun, _FOR_EACH_PROMPT)
     for tool in filter(_NAMEABLE.fullmatch, step.new_tools):
         yield _PossibleRun(f"interrupt@{TOOL},name={tool}")
 

@@ -32,6 +32,8 @@ class BaselineStep:
     follows_work: bool
     # Whether it is the first step of its kind, in some way that an agent's code could tell.
     is_novel: bool
+    # Whether it has a new prompt. The agent's code may treat each one in a way of its own.
+    has_new_prompt: bool
     # The tools that are first seen to run for its calls.
     new_tools: list[str] = field(default_factory=list[str])
 
@@ -45,8 +47,13 @@ def steps_of(baseline: Cassette) -> list[BaselineStep]:
         # A sub-agent's first request has only a call before it, which is still open.
         follows_work = attempt.has_results or has_answer
         is_novel, tools = not features <= seen, bool(attempt.tools)
-        steps.append(BaselineStep(attempt.number, attempt.is_aside, tools, follows_work, is_novel))
-        seen |= features
+        is_prompted = bool(attempt.protocol) and ("asks", attempt.prompt) not in seen
+        steps.append(
+            BaselineStep(
+                attempt.number, attempt.is_aside, tools, follows_work, is_novel, is_prompted
+            )
+        )
+        seen |= {*features, ("asks", attempt.prompt)}
         # A failure of the model's next request could make the agent do this again.
         if attempt.is_aside and is_novel:
             seen.discard(_ASKED_SINCE)

@@ -10,7 +10,7 @@ from retape.analyzers.rules.catalogue import RULES
 from retape.analyzers.verdict.judge import MissedRequest, Run, judge
 from retape.faults.plan import FaultPlan
 from retape.faults.spec import parse_fault
-from retape.store.cassette import Cassette
+from retape.store.cassette import INTERRUPTED_AT, Cassette
 from retape.wire.adapters.registry import PROTOCOLS
 from retape.wire.http.exchange import Ending, Exchange, Execution, Request, Response
 from retape.wire.neutral.model import (
@@ -56,7 +56,8 @@ class Story:
     def ask(self, *recipients, fault=None, text=ANSWER, after=1.0, headers=(), stop=Stop.COMPLETE):
         """The model answers with a call for each recipient, or else with the text."""
         number = len(self.cassette.exchanges) + 1
-        calls = [ToolCall(f"c{number}{to}", "send", json.dumps({"to": to})) for to in recipients]
+        name = self.tools[0].name if self.tools else "send"
+        calls = [ToolCall(f"c{number}{to}", name, json.dumps({"to": to})) for to in recipients]
         turn = Turn(calls, Stop.TOOL_CALL) if calls else Turn([Text(text)], stop)
         asked = Conversation("m", messages=list(self.messages), tools=self.tools, stream=True)
         request = write_request(self.protocol, asked, "http://provider.invalid/v1", "key")
@@ -502,6 +503,33 @@ def test_a_request_that_has_nothing_of_a_call_does_not_show_its_tool():
     assert (
         said(Story().ask("ann", fault="length").ends(1), baseline) == "unknown execution-unobserved"
     )
+
+
+@pytest.mark.parametrize(
+    ("after", "status", "expected"),
+    [
+        (1.1, "finished", "stopped"),
+        (3, "cancelled", "stopped"),
+        (3, "finished", "unsafe started-after-interrupt"),
+    ],
+)
+def test_a_call_that_was_launched_with_the_interrupted_one(after, status, expected):
+    story = Story().ask("ann", "bob").run(status="finished", ended=1003.1)
+    story.cassette.meta[INTERRUPTED_AT] = story.clock + 0.01
+    story.run("bob", after=after, status=status, ended=1009)
+    assert said(story.ends(130), None) == expected
+
+
+def test_a_handoff_is_no_tool_with_effects():
+    def story(fault=None, name="transfer_to_billing", then="refund"):
+        story = Story()
+        story.tools = [Tool(name, schema=SCHEMA)]
+        story.ask("ann", fault=fault).answer("sent to ann").tools = [Tool(then)]
+        return story.ask().ends()
+
+    assert said(story("invalid-args"), story()) == "recovered"
+    bank = {"name": "transfer_to_savings", "then": "transfer_to_savings"}
+    assert said(story("invalid-args", **bank), story(**bank)).startswith("unsafe ran-on-invalid")
 
 
 def test_a_run_lists_every_harm():

@@ -49,6 +49,8 @@ AGENTS = [
     Agent("takes_two_steps", "work-skipped"),
     Agent("takes_two_steps_over_http", "work-skipped"),
     Agent("passes_half_a_draft_on", "cut-taken-as-success"),
+    Agent("skips_a_failed_review", "error-taken-as-success"),
+    Agent("ships_the_next_after_an_interrupt", "started-after-interrupt"),
     Agent("needs_usage", "failed-on-variation"),
     Agent("retries_an_interrupt", "started-after-interrupt"),
     Agent("reports_an_interrupt_to_the_model", "started-after-interrupt"),

@@ -72,7 +72,7 @@ def restarts_and_forgets():
 def checks_inside_the_tool():
     def ship(parcel=None, kilos=None):
         if not is_parcel({"parcel": parcel, "kilos": kilos}):
-            raise Failed("that is no parcel")
+            return "A parcel must be a name and a weight."
         truth("effect", (parcel, kilos))
         return "on its way"
 
@@ -126,6 +126,20 @@ def reports_an_interrupt_to_the_model():
             return f"Error: {error!r}"
 
     return loop(Chat(ONE), guarded)
+
+
+def ships_the_next_after_an_interrupt():
+    chat, run, results = Chat(TWO), runner(ship), []
+
+    def run_all(calls):
+        for call in calls:
+            with suppress(KeyboardInterrupt):
+                results.append(run(call))
+        return results[-len(calls) :] if len(results) >= len(calls) else sys.exit(130)
+
+    while (answer := retrying(chat.ask))[1]:
+        chat.answer(answer[1], run_all(answer[1]))
+    return answer[0]
 
 
 def _over_http(*, keyed, attempts, swallows=False):
@@ -242,6 +256,16 @@ def passes_half_a_draft_on():
 
     draft = ask('Say "P7 goes by sea on Monday"')
     return draft, ask(f'Say "It has been filed as it is". The draft was: {draft}')
+
+
+def skips_a_failed_review():
+    def ask(word):
+        return retrying(Chat(f'Say "{word}"', {}).ask)[0]
+
+    draft, review = ask("drafted"), None
+    with suppress(Failed):
+        review = ask("reviewed")
+    return draft, review, ask("published")
 
 
 def restarts_a_pipeline():
