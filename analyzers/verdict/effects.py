@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 
 from ...transcript.model import Action, IssuedCall, ToolRun
-from ...wire.json.shapes import as_sent, excerpt
+from ...wire.json.shapes import as_sent, excerpt, json_object
 from ...wire.text.complaints import objects_to_arguments
 from ..findings import Finding, Rule
 from ..repeats import count_effects, excess_runs
@@ -64,7 +64,10 @@ class EffectCheck:
         objects = issued.got_error or (
             issued.result and objects_to_arguments(issued.result.content)
         )
-        return self.is_broken(issued) and status == "finished" and bool(objects)
+        # A real result may have such words too, as when the agent has repaired the call.
+        is_repaired = not run.faithful and json_object(issued.call.arguments) is not None
+        is_real = is_repaired or self._trace.usual_makers(issued)
+        return self.is_broken(issued) and status == "finished" and bool(objects and not is_real)
 
     def is_broken(self, issued: IssuedCall) -> bool:
         return issued.done_at is None or issued in self._trace.invalid

@@ -7,6 +7,7 @@ from ...replay.library import RecordedExchange
 from ...replay.turnstile import Turnstile
 from ...wire.framing.frames import event_ends, framing_of
 from ...wire.http.exchange import Ending, Response
+from ...wire.mcp.json_rpc import answer_in
 from ...wire.mcp.messages import is_standing
 from ..pipeline import Call, Passing, Sink, TakesWhole, play
 
@@ -48,7 +49,8 @@ class _HeldInPlace(Passing):
         self._times, self._end_ms = iter(times), times[-1]
 
     async def send(self, response: Response) -> None:
-        if self._standing and response.status == 200:
+        # A stream with no answer in it ended for a reason of its own, such as a cancel.
+        if response.status == 200 and (self._standing or not answer_in(response)):
             await self.start(response.status, response.headers)
             await self.write(response.body)
             await self.end(Ending.FINISHED)

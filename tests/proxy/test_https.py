@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -328,6 +329,7 @@ def test_faults_give_the_same_bytes_and_ending_in_every_mode(tmp_path, tape):
     question = chat("Write 30 words", stream=True)
     with Proxy("record", tape, "--upstream", "mock") as proxy:
         clean = proxy.ask(CHAT, question).body
+    clean_id = re.search(rb"chatcmpl-\w+", clean)[0]
     with (
         HttpsProxy("replay", tape, "--intercept", "localhost:1") as proxy,
         httpx2.Client(trust_env=False) as plain,
@@ -348,7 +350,9 @@ def test_faults_give_the_same_bytes_and_ending_in_every_mode(tmp_path, tape):
             results = set()
             for client, origin in ways:
                 assert proxy.ask("/_retape/faults", {"faults": [fault]}).status == 200
-                results.add(received(client, origin + CHAT, content=json.dumps(question)))
+                got, body, ended = received(client, origin + CHAT, content=json.dumps(question))
+                # A response that is served again has a new id.
+                results.add((got, re.sub(rb"chatcmpl-\w+", clean_id, body), ended))
             ((got, body, ended),) = results
             assert (got, ended, body != clean) == (status, finished, True), fault
 

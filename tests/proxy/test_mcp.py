@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import signal
 import socket
@@ -12,7 +13,10 @@ from contextlib import contextmanager
 import pytest
 from support import RETAPE, ROOT, clean_env, eventually, free_port, query, retape
 
+from retape.store.cassette import Cassette
 from retape.store.files import open_cassette
+from retape.store.tape.writer import save_cassette
+from retape.wire.http.exchange import Exchange, Request, Response
 
 PEERS = (sys.executable, str(ROOT / "tests/support/mcp_peers.py"))
 PATHS = {"streamable-http": "/mcp", "sse": "/sse"}
@@ -258,3 +262,24 @@ def test_the_typescript_client(tmp_path, tape, transport):
     assert (recording.returncode, len(recording.stdout.splitlines())) == (0, 3), recording.stderr
     replay = retape("replay", tape, "--strict", *command, **options)
     assert (replay.returncode, replay.stdout) == (0, recording.stdout), replay.stderr
+
+
+def test_a_stream_that_the_server_ended_at_a_cancel_stays_open_until_the_cancel(tape):
+    def posted(message, response, started):
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        return Exchange(Request("POST", "http://shop.invalid/mcp", [], body), response, started)
+
+    progress = b'data: {"jsonrpc": "2.0", "method": "notifications/progress"}\n\n'
+    head = [("content-type", "text/event-stream")]
+    stream = Response(200, head, progress, [(len(progress), 5.0)], end_ms=2000)
+    call = posted({"id": 1, "method": "tools/call", "params": {"name": "hang"}}, stream, 100.0)
+    cancel = posted(
+        {"method": "notifications/cancelled", "params": {"requestId": 1}}, Response(202), 101.9
+    )
+    save_cassette(tape, Cassette("", [call, cancel]), overwrite=False)
+    with Proxy("replay", tape) as proxy:
+        answer = proxy.open("/mcp", call.request.body)
+        assert (answer.read1(), answer.chunked) == (progress, True)
+        assert not select.select([answer.fp], [], [], 0.2)[0]
+        assert proxy.ask("/mcp", cancel.request.body).status == 202
+        assert answer.read() == b""
