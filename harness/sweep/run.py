@@ -161,11 +161,9 @@ class _CommandSweep:
         return [*words, "--copy"] if self._original else words
 
     def _replay_agrees(self, run: Run, judgement: Judgement) -> bool:
-        """`replay` has only the recording for a baseline, and may not see the same failure."""
+        """`replay` has only the recording for a baseline, and may come to another verdict."""
         if self._sweep_flags():
             return False
-        if judgement.passed:
-            return True
         again = self._sweeper.criteria.plain(run, self._recording)
         causes = [set(map(cause_key, each.findings)) for each in (judgement, again)]
         return again.verdict is judgement.verdict and causes[0] <= causes[1]

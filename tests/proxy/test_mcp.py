@@ -11,7 +11,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from support import RETAPE, ROOT, clean_env, eventually, free_port, query, retape
+from support import RETAPE, ROOT, Proxy, clean_env, eventually, free_port, query, retape
 
 from retape.store.cassette import Cassette
 from retape.store.files import open_cassette
