@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 _PREPARES = re.compile(r"(?i)valid|check|verif|pars|load|decod|arg|approv|confirm|allow|log")
+_FILLS_TABLE = frozenset({"dict", "OrderedDict", "update"})
 
 
 def bindings_in(tree: ast.AST, is_tool: Callable[[str], object]) -> Iterator[tuple[str | int, str]]:
@@ -81,6 +82,9 @@ def _pairings(node: ast.AST) -> Iterator[tuple[Sequence[ast.AST | None], Iterabl
         if isinstance(node, ast.Dict):
             # {"refund": pay}
             yield from (([key], [node.values[index]]) for index, key in enumerate(node.keys))
+        elif isinstance(node, ast.Call) and _FILLS_TABLE.intersection(_functions(node.func)):
+            # dict(refund=pay)
+            yield from (([ast.Constant(each.arg)], [each.value]) for each in node.keywords)
 
 
 def _members(node: ast.AST) -> Sequence[ast.AST]:

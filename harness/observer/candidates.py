@@ -88,7 +88,8 @@ class Candidates:
 
     def _learn(self, file: str, source: bytes) -> bool:
         text = source.lower().replace(b"'", b'"').translate(None, bytes(_PUNCTUATION))
-        if not any(f'"{name}"'.encode() in text for name in self._by_spelling):
+        labels = (label for name in self._by_spelling for label in (f'"{name}"', f"{name}="))
+        if not any(label.encode() in text for label in labels):
             return False
         import ast
 
